@@ -1,0 +1,25 @@
+/* Small helpers for messages and for words that users type. */
+#ifndef CF_BASE_TEXT_H
+#define CF_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define CF_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Appends to the string in `text`, cutting what does not fit in `capacity` bytes. */
+void cf_text_append(char *text, size_t capacity, const char *format, ...) CF_PRINTF(3, 4);
+
+/* Edit distance ignoring letter case, over the first 63 characters, for "did you mean". */
+unsigned cf_text_distance(const char *a, const char *b);
+
+/* Reads all of `text` as a decimal number without a sign. */
+bool cf_text_to_number(const char *text, uint64_t *number);
+
+/* The same with an optional K, M or G (powers of 1024), which "B" or "iB" may follow. */
+bool cf_text_to_bytes(const char *text, uint64_t *bytes);
+
+#endif
