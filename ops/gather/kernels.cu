@@ -1,0 +1,11 @@
+#include <collforge/device/rooted.cuh>
+
+CF_KERNEL(gather_one_shot)(CF_LAUNCH launch)
+{
+    cf::Rooted<cf::Flow::to_root>(launch).one_shot();
+}
+
+CF_KERNEL(gather_pipeline)(CF_LAUNCH launch)
+{
+    cf::Rooted<cf::Flow::to_root>(launch).pipeline();
+}

@@ -1,0 +1,11 @@
+#include <collforge/device/rooted.cuh>
+
+CF_KERNEL(scatter_one_shot)(CF_LAUNCH launch)
+{
+    cf::Rooted<cf::Flow::from_root>(launch).one_shot();
+}
+
+CF_KERNEL(scatter_pipeline)(CF_LAUNCH launch)
+{
+    cf::Rooted<cf::Flow::from_root>(launch).pipeline();
+}

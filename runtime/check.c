@@ -1,0 +1,95 @@
+#include "runtime/check.h"
+
+/* More than any GPU holds, and less than a place in a signature can express. */
+#define BYTES_MAX (UINT64_C(1) << 50)
+
+static enum cf_refusal check_values(const cf_comm *comm, const cf_call *call)
+{
+    if (call->memory == CF_MEMORY_HOST)
+        return cf_fail(CF_REFUSAL_MEMORY, "this version takes GPU memory only");
+    if (call->memory != CF_MEMORY_GPU)
+        return cf_fail(CF_REFUSAL_MEMORY, "%d is no cf_memory", (int)call->memory);
+    if (!cf_dtype_name(call->dtype))
+        return cf_fail(CF_REFUSAL_TYPE, "%d is no cf_dtype", (int)call->dtype);
+    if (!cf_redop_name(call->redop))
+        return cf_fail(CF_REFUSAL_TYPE, "%d is no cf_redop", (int)call->redop);
+    if (call->root < 0 || call->root >= comm->bootstrap.ranks)
+        return cf_fail(CF_REFUSAL_ROOT, "the root is %d, but the ranks are 0 to %d", call->root,
+                       comm->bootstrap.ranks - 1);
+    if (cf_bytes(1, call->count, call->dtype) > BYTES_MAX || call->send.bytes > BYTES_MAX ||
+        call->recv.bytes > BYTES_MAX)
+        return cf_fail(CF_REFUSAL_SIZE, "the count %zu is more than any memory holds", call->count);
+    if (call->refusal)
+        return cf_fail(CF_REFUSAL_OP, "%s", call->refusal);
+    return CF_REFUSAL_NONE;
+}
+
+static bool is_known_to_cuda(const void *address)
+{
+    unsigned type;
+
+    return cf_cu.pointer_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)address) ==
+           CUDA_SUCCESS;
+}
+
+static enum cf_refusal check_buffer(const cf_buffer *buffer, const char *name, cf_dtype dtype,
+                                    bool ask_driver)
+{
+    if (buffer->bytes == 0)
+        return CF_REFUSAL_NONE;
+    if (!buffer->address)
+        return cf_fail(CF_REFUSAL_BUFFER, "%s is NULL", name);
+    if ((uintptr_t)buffer->address % cf_dtype_size(dtype) != 0)
+        return cf_fail(CF_REFUSAL_BUFFER, "%s (%p) is not aligned for %s", name, buffer->address,
+                       cf_dtype_name(dtype));
+    if (ask_driver && !is_known_to_cuda(buffer->address))
+        return cf_fail(CF_REFUSAL_BUFFER, "%s (%p) is not memory that the GPU can reach", name,
+                       buffer->address);
+    return CF_REFUSAL_NONE;
+}
+
+static enum cf_refusal check_overlap(const cf_call *call)
+{
+    const cf_buffer *longer = call->send.bytes >= call->recv.bytes ? &call->send : &call->recv;
+    const cf_buffer *shorter = longer == &call->send ? &call->recv : &call->send;
+    uintptr_t outer = (uintptr_t)longer->address;
+    uintptr_t inner = (uintptr_t)shorter->address;
+
+    if (shorter->bytes == 0 || inner >= outer + longer->bytes || outer >= inner + shorter->bytes ||
+        inner == outer + call->in_place_offset)
+        return CF_REFUSAL_NONE;
+    return cf_fail(CF_REFUSAL_OVERLAP,
+                   "send (%p) and recv (%p) overlap: keep them apart, or in place, with %s "
+                   "starting %zu bytes into the other",
+                   call->send.address, call->recv.address, shorter == &call->send ? "send" : "recv",
+                   call->in_place_offset);
+}
+
+enum cf_refusal cf_call_check(const cf_comm *comm, const cf_call *call, bool capturing)
+{
+    /* Memory that a graph allocates does not exist yet while it is captured. */
+    bool ask_driver = !capturing && !comm->gpu.reads_pageable;
+    enum cf_refusal refusal = check_values(comm, call);
+
+    if (!refusal)
+        refusal = check_buffer(&call->send, "send", call->dtype, ask_driver);
+    if (!refusal)
+        refusal = check_buffer(&call->recv, "recv", call->dtype, ask_driver);
+    return refusal ? refusal : check_overlap(call);
+}
+
+enum cf_refusal cf_plan_check(const cf_comm *comm, const struct cf_module *module,
+                              const cf_plan *plan)
+{
+    const cf_limits *limits = &comm->limits;
+
+    if (plan->kernel < module->kernel_count && plan->blocks >= 1 &&
+        plan->blocks <= limits->max_blocks && plan->threads % 32 == 0 &&
+        plan->threads >= CF_LISTENERS(limits->ranks) && plan->threads <= CF_MAX_THREADS &&
+        plan->piece <= limits->piece_max)
+        return CF_REFUSAL_NONE;
+    return cf_fail(CF_REFUSAL_OP,
+                   "the op's plan (kernel %u, %u blocks, %u threads, pieces of %zu bytes) is "
+                   "outside the limits that cf_plan states",
+                   plan->kernel, plan->blocks, plan->threads, plan->piece);
+}

@@ -1,0 +1,52 @@
+/* One rank's GPU: its context, and a stream and pinned memory for the runtime's own use. */
+#ifndef CF_RUNTIME_GPU_H
+#define CF_RUNTIME_GPU_H
+
+#include <collforge/channel.h>
+
+#include "runtime/driver.h"
+#include "runtime/wait.h"
+
+struct cf_pinned {
+    cf_report report;
+    uint64_t epoch_sample; /* a copy of the device's epoch, to tell a long queue from a stuck one */
+};
+
+struct cf_gpu {
+    CUdevice device;
+    CUcontext context;
+    bool retained; /* `context` is the primary one, and we hold a reference */
+    char name[96];
+    CUuuid uuid;
+    unsigned cc;
+    unsigned multiprocessors;
+    bool reads_pageable; /* kernels can use memory that CUDA has never heard of */
+    CUstream stream;
+    struct cf_pinned *pinned; /* at the same address on the GPU */
+};
+
+/* What cf_gpu_leave puts back. */
+struct cf_visit {
+    CUcontext context;
+    CUstreamCaptureMode capture_mode;
+};
+
+/* `device` may be CF_DEVICE_AUTO. On success, pair it with cf_gpu_release. */
+cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int rank);
+void cf_gpu_release(struct cf_gpu *gpu);
+
+/*
+ * Makes the context current, and keeps our driver calls from spoiling a capture that another
+ * thread has open. Every use of the driver after cf_gpu_select lies between these two.
+ */
+struct cf_visit cf_gpu_enter(const struct cf_gpu *gpu);
+void cf_gpu_leave(const struct cf_gpu *gpu, struct cf_visit visit);
+
+/* Creates the stream and the pinned memory. cf_gpu_close undoes as much as was done. */
+cf_status cf_gpu_open(struct cf_gpu *gpu);
+void cf_gpu_close(struct cf_gpu *gpu);
+
+/* Waits for the runtime's own stream. */
+cf_status cf_gpu_finish(const struct cf_gpu *gpu, const struct cf_patience *patience);
+
+#endif

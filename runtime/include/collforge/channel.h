@@ -1,0 +1,119 @@
+/*
+ * The memory that the runtime and the kernels share. Ops do not use it directly, but their device
+ * code has it compiled in: any change here raises CF_OP_ABI.
+ */
+#ifndef COLLFORGE_CHANNEL_H
+#define COLLFORGE_CHANNEL_H
+
+#include <stdint.h>
+
+#define CF_OP_ABI 1
+
+#define CF_MAX_RANKS 16
+#define CF_MAX_BLOCKS 128
+#define CF_MAX_THREADS 512
+#define CF_MAX_REGIONS 256
+
+/*
+ * A flagged word is 32 bits of payload under a 32-bit flag, and arrives whole or not at all. The
+ * flag is the low 31 bits of the epoch with the top bit set, so zeroed memory matches no call.
+ * Flags repeat after 2^31 calls; a sweep every CF_SWEEP_PERIOD calls zeroes old words before then.
+ */
+#define CF_FLAG_PERIOD (UINT64_C(1) << 31)
+#define CF_SWEEP_PERIOD (UINT64_C(1) << 29)
+#define CF_FLAGGED_DATA_WORDS (1 << 18)
+
+/* A signature is these 64-bit fields. Those before CF_FIELD_SEND must be equal on all ranks. */
+enum cf_field {
+    CF_FIELD_CALL,    /* op, type, reduction and root */
+    CF_FIELD_COUNT,   /* elements */
+    CF_FIELD_DETAIL,  /* the op's own */
+    CF_FIELD_PLAN,    /* kernel, grid and piece size */
+    CF_FIELD_REFUSAL, /* why the rank cannot take the call; must also be 0 */
+    CF_FIELD_SEND,    /* a place: CF_PLACE_*, or region slot << CF_PLACE_SLOT_SHIFT | offset */
+    CF_FIELD_RECV,
+    CF_FIELD_REGISTRY, /* a hash of the registrations that the rank has mapped */
+    CF_FIELDS
+};
+
+#define CF_PLACE_SLOT_SHIFT 52
+#define CF_PLACE_UNUSED UINT64_MAX        /* no peer touches this buffer */
+#define CF_PLACE_PRIVATE (UINT64_MAX - 1) /* it is not registered */
+
+/* Threads of each block that take in the peers' signatures. */
+#define CF_LISTENERS(ranks) (((unsigned)(ranks)*CF_FIELDS + 31) / 32 * 32)
+
+/* Flagged words only, never raw data: a flag in here is always a real one. */
+typedef struct cf_mailbox {
+    uint64_t signature[CF_MAX_RANKS][2 * CF_FIELDS];
+    uint64_t step[CF_MAX_BLOCKS][CF_MAX_RANKS];
+    uint64_t data[CF_FLAGGED_DATA_WORDS]; /* split evenly between the senders */
+} cf_mailbox;
+
+typedef struct cf_region_entry {
+    uint64_t serial;             /* of the registration in this slot; 0 if free */
+    uint64_t base[CF_MAX_RANKS]; /* each rank's buffer, as this rank has mapped it */
+} cf_region_entry;
+
+/* Why a communicator is beyond use: its status, who said so, whom they awaited, in which call. */
+#define CF_BROKEN(status, origin, awaited, call)                                                   \
+    ((uint64_t)(status) | (uint64_t)(origin) << 8 | (uint64_t)(awaited) << 16 |                    \
+     (uint64_t)(call) << 24)
+
+/* The start of each rank's scratch, which every rank maps. The staging area follows. */
+typedef struct cf_scratch {
+    /*
+     * Calls alternate between two mailboxes. A peer can be one call ahead but not two, since it
+     * needs this rank's signature to finish a call.
+     */
+    cf_mailbox mailbox[2];
+    uint64_t latched;  /* the call whose verdict was no; 0 again once the host has cleared it */
+    uint64_t broken;   /* CF_BROKEN, from any rank */
+    uint64_t registry; /* for CF_FIELD_REGISTRY */
+    uint64_t padding[13];
+    /*
+     * The number of the next call; call 0 is the test at init. A block reads its own copy, and also
+     * advances those of the blocks that this grid lacks. So all stay equal for any grid.
+     */
+    uint64_t epoch[CF_MAX_BLOCKS];
+    cf_region_entry region[CF_MAX_REGIONS];
+} cf_scratch;
+
+/* The staging area holds, per block, CF_STAGES pieces from each rank and CF_RESULTS of its own. */
+#define CF_STAGES 3
+#define CF_RESULTS 2
+#define CF_STAGING_PIECES(ranks) (CF_STAGES * (unsigned)(ranks) + CF_RESULTS)
+#define CF_PIECE_ALIGN 512
+
+/* Pinned host memory, through which a rank's kernels and its host talk when something is wrong. */
+typedef struct cf_report {
+    uint64_t abort;   /* CF_BROKEN, from the host */
+    uint64_t broken;  /* CF_BROKEN, from a kernel */
+    uint64_t latched; /* as in cf_scratch; written after `signature` */
+    uint64_t cleared; /* the last such call that the host has reported */
+    uint64_t signature[CF_MAX_RANKS][CF_FIELDS];
+    uint32_t awaited[CF_MAX_RANKS]; /* 1 for each rank that a kernel gave up on */
+} cf_report;
+
+/* The first parameter of every kernel. A graph freezes it, so nothing in it counts calls. */
+typedef struct cf_launch {
+    uint64_t signature[CF_FIELDS];
+    uint64_t serial[2]; /* of the regions that the send and recv places name */
+    const char *send;
+    char *recv;
+    uint64_t bytes; /* count times the element size */
+    char *scratch;  /* rank 0's; each next rank's is `scratch_stride` further */
+    uint64_t scratch_stride;
+    cf_report *report;
+    uint64_t timeout_ns;
+    uint32_t piece;          /* from the plan */
+    uint32_t piece_max;      /* the distance between pieces in the staging area */
+    uint32_t one_shot_words; /* 8-byte words that one sender may put in a mailbox */
+    uint32_t agree_only;     /* there is no data to move */
+    int32_t rank;
+    int32_t ranks;
+    int32_t root;
+    int32_t redop;
+} cf_launch;
+
+#endif

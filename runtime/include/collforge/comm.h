@@ -1,0 +1,101 @@
+/*
+ * Communicators: groups of ranks that call collectives together. One thread at a time may use a
+ * communicator, except that any thread may call cf_comm_abort.
+ */
+#ifndef COLLFORGE_COMM_H
+#define COLLFORGE_COMM_H
+
+#include <collforge/status.h>
+#include <collforge/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct cf_comm cf_comm;
+typedef struct cf_region cf_region;
+
+/* Plain bytes that name one communicator. They hold its secret, so keep them from other users. */
+typedef struct cf_unique_id {
+    unsigned char bytes[128];
+} cf_unique_id;
+
+/* The GPU of the calling thread's context; with no context, the rank modulo the visible GPUs. */
+#define CF_DEVICE_AUTO (-1)
+
+/* Start from CF_COMM_CONFIG_INIT. Later releases add fields at the end, with 0 as the default. */
+typedef struct cf_comm_config {
+    size_t size; /* sizeof(cf_comm_config) */
+    int device;  /* a CUDA device ordinal, or CF_DEVICE_AUTO */
+    /* Seconds to wait for an absent rank; INFINITY for no limit; 0 for COLLFORGE_TIMEOUT. */
+    double timeout;
+    /* If set, called again and again while this rank waits on the host. */
+    void (*progress)(void *context);
+    void *progress_context;
+} cf_comm_config;
+
+/* clang-format off */
+#define CF_COMM_CONFIG_INIT {sizeof(cf_comm_config), CF_DEVICE_AUTO, 0, NULL, NULL}
+/* clang-format on */
+
+/* The version of the library in use, such as "0.1.0". */
+const char *cf_version(void);
+
+/* Any one process makes the id and hands it to every rank. This holds no resource. */
+cf_status cf_unique_id_create(cf_unique_id *id);
+
+/*
+ * Blocks until all `ranks` have called it with the same id. If one cannot join, all fail, and
+ * cf_last_error() names it. `config` may be NULL.
+ */
+cf_status cf_comm_init(const cf_unique_id *id, int rank, int ranks, const cf_comm_config *config,
+                       cf_comm **comm);
+
+/*
+ * Waits for this rank's calls, then frees the communicator and its regions whatever it returns.
+ * Returns an error that cf_comm_sync has not reported. Graphs that captured its calls must not be
+ * launched again. NULL is ignored.
+ */
+cf_status cf_comm_destroy(cf_comm *comm);
+
+/* Ends the waits of every rank's calls. All that is left to do afterwards is to destroy it. */
+cf_status cf_comm_abort(cf_comm *comm);
+
+/* Each is -1 for NULL. */
+int cf_comm_rank(const cf_comm *comm);
+int cf_comm_size(const cf_comm *comm);
+int cf_comm_device(const cf_comm *comm);
+
+/* The error that a finished call has latched, if any. Neither waits nor clears it. */
+cf_status cf_comm_status(cf_comm *comm);
+
+/*
+ * Waits for the calls issued so far, graph launches included, and reports a latched error. A
+ * mismatch or refusal is then cleared, and the communicator works again. Other errors last.
+ */
+cf_status cf_comm_sync(cf_comm *comm);
+
+/* The full message for this communicator's last error; "" if it has had none. */
+const char *cf_comm_error(const cf_comm *comm);
+
+/*
+ * Lets peers read and write a GPU buffer directly, so that large calls on it copy nothing. Every
+ * rank calls this, in the same order; sizes may differ, and a rank with nothing to offer passes
+ * NULL and 0. Memory that cannot be shared is no error: calls on it go through scratch.
+ */
+cf_status cf_comm_register(cf_comm *comm, void *buffer, size_t bytes, cf_region **region);
+
+/*
+ * Ends a registration on this rank, once its own calls have finished; peers take no part. Call it
+ * before freeing the buffer. NULL is ignored.
+ */
+cf_status cf_comm_deregister(cf_comm *comm, cf_region *region);
+
+/* 1 if every rank can reach this rank's buffer directly, else 0. */
+int cf_region_is_shared(const cf_region *region);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

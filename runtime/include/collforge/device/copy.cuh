@@ -1,0 +1,131 @@
+// Spreading copies and other work over the warps of a block.
+#ifndef COLLFORGE_DEVICE_COPY_CUH
+#define COLLFORGE_DEVICE_COPY_CUH
+
+#include <collforge/device/staging.cuh>
+
+namespace cf
+{
+
+constexpr unsigned warp_size = 32;
+
+CF_INLINE unsigned lane()
+{
+    return threadIdx.x % warp_size;
+}
+
+// Which end of a copy is scratch, which decides what stays in the cache.
+enum class Route {
+    direct,     // neither
+    to_stage,   // the destination
+    from_stage, // the source is one of this rank's stages, and is discarded
+    from_result
+};
+
+namespace detail
+{
+
+constexpr unsigned copy_depth = 4; // 16-byte loads in flight per thread
+constexpr unsigned copy_tile = warp_size * copy_depth * 16;
+
+// A tile at any alignment: whole words of the destination, each cut from two words of the source.
+// The ends go byte by byte, so nothing outside either buffer is touched.
+CF_COLD void copy_ragged(char *to, const char *from, unsigned bytes)
+{
+    constexpr unsigned depth = 8;
+    const unsigned head =
+        min(bytes, 4 + static_cast<unsigned>(-reinterpret_cast<uintptr_t>(to) % 4));
+    const unsigned words = bytes - head < 4 ? 0 : (bytes - head - 4) / 4;
+    const unsigned skew = reinterpret_cast<uintptr_t>(from + head) % 4;
+    const auto *source = reinterpret_cast<const uint32_t *>(from + head - skew);
+    auto *target = reinterpret_cast<uint32_t *>(to + head);
+    const unsigned edge = lane() < head ? lane() : lane() + words * 4;
+    const char edge_value = edge < bytes ? from[edge] : '\0';
+
+    for (unsigned first = lane(); first < words; first += depth * warp_size) {
+        uint32_t low[depth] = {};
+        uint32_t high[depth] = {};
+#pragma unroll
+        for (unsigned k = 0; k < depth; k++) {
+            const unsigned i = first + k * warp_size;
+
+            if (i < words)
+                low[k] = __ldcs(source + i);
+            if (i < words && skew != 0)
+                high[k] = __ldcs(source + i + 1);
+        }
+#pragma unroll
+        for (unsigned k = 0; k < depth; k++) {
+            const unsigned i = first + k * warp_size;
+
+            if (i < words)
+                __stcg(target + i, __funnelshift_r(low[k], high[k], skew * 8));
+        }
+    }
+    if (edge < bytes)
+        to[edge] = edge_value;
+}
+
+template <Route route> CF_INLINE void copy_aligned(char *to, const char *from, unsigned bytes)
+{
+    const auto *source = reinterpret_cast<const uint4 *>(from) + lane();
+    auto *target = reinterpret_cast<uint4 *>(to) + lane();
+    uint4 value[copy_depth] = {};
+
+#pragma unroll
+    for (unsigned k = 0, i = 0; k < copy_depth; k++, i += warp_size)
+        if ((i + lane()) * 16 < bytes)
+            value[k] = route == Route::from_result ? __ldcg(source + i) : __ldcs(source + i);
+#pragma unroll
+    for (unsigned k = 0, i = 0; k < copy_depth; k++, i += warp_size) {
+        if ((i + lane()) * 16 >= bytes)
+            break;
+        if (route == Route::to_stage)
+            __stcg(target + i, value[k]);
+        else
+            __stcs(target + i, value[k]);
+    }
+}
+
+} // namespace detail
+
+// Deals tiles of work to the block's warps in turn, carrying on from one job to the next, so that
+// many short jobs keep all warps busy. All threads of the block make the same calls on it.
+class Tiles
+{
+  public:
+    // Calls work(offset, length) on whole warps, for each `tile` bytes of `bytes`.
+    template <unsigned tile, typename Work> CF_INLINE void each(unsigned bytes, Work work)
+    {
+        const unsigned count = (bytes + tile - 1) / tile;
+
+        for (; turn_ < count; turn_ += blockDim.x / warp_size)
+            work(turn_ * tile, min(tile, bytes - turn_ * tile));
+        turn_ -= count;
+    }
+
+    // Any alignment and length. The buffers do not overlap.
+    template <Route route> CF_INLINE void copy(char *to, const char *from, unsigned bytes)
+    {
+        each<detail::copy_tile>(bytes, [&](unsigned offset, unsigned length) {
+            if (is_aligned(to, 16) && is_aligned(from, 16) && length % 16 == 0)
+                detail::copy_aligned<route>(to + offset, from + offset, length);
+            else
+                detail::copy_ragged(to + offset, from + offset, length);
+            if (route == Route::from_stage) {
+                const unsigned line = lane() * 128;
+
+                __syncwarp();
+                if (line < length)
+                    discard_line(from + offset + line);
+            }
+        });
+    }
+
+  private:
+    unsigned turn_ = threadIdx.x / warp_size;
+};
+
+} // namespace cf
+
+#endif

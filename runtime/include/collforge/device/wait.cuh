@@ -1,0 +1,103 @@
+// Bounded waiting. Every spin in every kernel goes through Patience.
+#ifndef COLLFORGE_DEVICE_WAIT_CUH
+#define COLLFORGE_DEVICE_WAIT_CUH
+
+#include <collforge/channel.h>
+#include <collforge/device/memory.cuh>
+#include <collforge/status.h>
+
+namespace cf
+{
+
+CF_INLINE cf_scratch *scratch_of(const cf_launch &launch, int rank)
+{
+    return reinterpret_cast<cf_scratch *>(launch.scratch + rank * launch.scratch_stride);
+}
+
+namespace detail
+{
+
+// What a block knows of its call.
+struct BlockState {
+    uint64_t epoch;
+    uint64_t signature[CF_MAX_RANKS][CF_FIELDS];
+    char *buffer[2][CF_MAX_RANKS]; // each rank's send and recv, where they are shared
+    volatile int rejected;         // the signatures differ, or a rank refuses
+    volatile int incomplete;       // a signature never came
+    volatile int staged;           // some buffer is out of some rank's reach
+};
+
+CF_INLINE BlockState &block_state()
+{
+    __shared__ BlockState state;
+    return state;
+}
+
+CF_INLINE uint64_t now_ns()
+{
+    uint64_t now = 0;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+// Returns when the wait began, to be passed in again, or 0 if it must end.
+CF_COLD uint64_t review_wait(const cf_launch &launch, uint64_t since, int peer)
+{
+    const uint64_t now = now_ns() | 1;
+    uint64_t broken = load_relaxed(&scratch_of(launch, launch.rank)->broken);
+
+    if (broken == 0)
+        broken = load_relaxed(&launch.report->abort);
+    if (broken == 0) {
+        // The timer is wall-clock time, and may step back.
+        if (since == 0 || now < since)
+            return now;
+        if (now - since < launch.timeout_ns)
+            return since;
+        broken = CF_BROKEN(CF_ERROR_TIMEOUT, launch.rank, peer, block_state().epoch);
+    }
+    launch.report->awaited[peer] = 1;
+    store_release(&launch.report->broken, broken);
+    for (int rank = 0; rank < launch.ranks; rank++)
+        store_relaxed(&scratch_of(launch, rank)->broken, broken);
+    return 0;
+}
+
+} // namespace detail
+
+// One thread's wait for one peer: `while (!ready()) if (!patience.lasts(launch, peer)) give up`.
+class Patience
+{
+  public:
+    // A peer that makes another call never sends this one's data, but always sends its signature.
+    enum For {
+        data,
+        signature
+    };
+
+    CF_INLINE explicit Patience(For what = data) : what_(what)
+    {
+    }
+
+    // False once the communicator is aborted or broken, time is up, or the data will not come.
+    CF_INLINE bool lasts(const cf_launch &launch, int peer)
+    {
+        if (++tries_ % tries_per_review != 0)
+            return true;
+        if (what_ == data && detail::block_state().rejected)
+            return false;
+        since_ = detail::review_wait(launch, since_, peer);
+        return since_ != 0;
+    }
+
+  private:
+    // About a millisecond. A review reads host memory, which no ordinary wait should pay for.
+    static constexpr unsigned tries_per_review = 2048;
+    For what_;
+    unsigned tries_ = 0;
+    uint64_t since_ = 0;
+};
+
+} // namespace cf
+
+#endif

@@ -1,0 +1,117 @@
+/*
+ * The host side of an op. Its public function describes a call in a cf_call and submits it. The
+ * runtime checks the call, asks the op for a plan, and launches one kernel, whose side is
+ * <collforge/device/op.cuh>.
+ */
+#ifndef COLLFORGE_OP_H
+#define COLLFORGE_OP_H
+
+#include <stdint.h>
+
+#include <collforge/channel.h>
+#include <collforge/comm.h>
+#include <collforge/image.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct cf_op cf_op;
+
+typedef struct cf_buffer {
+    const void *address;
+    size_t bytes; /* 0 where this rank has no such buffer */
+    int shared;   /* peers would touch it directly, were it registered */
+} cf_buffer;
+
+/* Later releases add fields at the end, with 0 as the default. */
+typedef struct cf_call {
+    size_t size; /* sizeof(cf_call) */
+    const cf_op *op;
+    cf_memory memory;
+    cf_stream stream;
+
+    /* The ranks must agree on these. */
+    size_t count;
+    cf_dtype dtype;
+    cf_redop redop;
+    int root;
+    uint64_t detail; /* the op's further arguments, packed or hashed */
+
+    /* The two must not overlap, unless the shorter starts `in_place_offset` into the longer. */
+    cf_buffer send;
+    cf_buffer recv;
+    size_t in_place_offset;
+
+    const void *arguments; /* the kernel's second parameter, if it has one */
+    const char *refusal;   /* if set, why this rank cannot take the call; all ranks then fail */
+} cf_call;
+
+/* What a communicator allows. All but `rank` are equal on every rank. */
+typedef struct cf_limits {
+    int rank;
+    int ranks;
+    unsigned max_blocks;
+    size_t piece_max;    /* bytes in one piece of the staging area */
+    size_t one_shot_max; /* this op's switch point; no more than a mailbox takes from one sender */
+} cf_limits;
+
+/* How to run a call. Every rank must come to the same plan. */
+typedef struct cf_plan {
+    unsigned kernel;  /* an index into the op's kernels */
+    unsigned blocks;  /* 1 to max_blocks */
+    unsigned threads; /* a multiple of 32, from CF_LISTENERS(ranks) to CF_MAX_THREADS */
+    size_t piece;     /* bytes per rank, block and step; up to piece_max */
+} cf_plan;
+
+/* Later releases add fields at the end, with 0 as the default. */
+struct cf_op {
+    size_t size;
+    unsigned abi;
+    const char *name;
+    const cf_image *image;
+    const char *const *kernels; /* the names of its kernels, then NULL */
+    /* Called for each valid call with a count above 0. */
+    void (*plan)(const cf_call *call, const cf_limits *limits, cf_plan *plan);
+    /* The default for one_shot_max. May be NULL. */
+    size_t (*switch_point)(int ranks);
+};
+
+/* Defines cf_op_NAME. Give the fields from `kernels` on, as designated initialisers. */
+#define CF_OP_DEFINE(NAME, ...)                                                                    \
+    extern const cf_image cf_image_##NAME;                                                         \
+    const cf_op cf_op_##NAME = {.size = sizeof(cf_op),                                             \
+                                .abi = CF_OP_ABI,                                                  \
+                                .name = #NAME,                                                     \
+                                .image = &cf_image_##NAME,                                         \
+                                __VA_ARGS__}
+
+/*
+ * Adds an outside op to the communicators made from now on. The library that the builder makes of
+ * an op calls this when it is loaded. `op` must outlive them all.
+ */
+cf_status cf_op_register(const cf_op *op);
+
+/*
+ * Queues the call on its stream. A call that this rank cannot take is still announced to the
+ * others: it returns CF_ERROR_REFUSED here, and latches that error on every rank.
+ */
+cf_status cf_call_submit(cf_comm *comm, const cf_call *call);
+
+/* `parts` times `count` elements, in bytes. SIZE_MAX on overflow, which cf_call_submit refuses. */
+size_t cf_bytes(size_t parts, size_t count, cf_dtype dtype);
+
+/* Sets the grid for a one-shot exchange in which a rank handles `bytes`. */
+void cf_plan_one_shot(const cf_limits *limits, size_t bytes, cf_plan *plan);
+
+/* Sets the grid and piece size for a pipeline that moves `bytes` to or from each rank. */
+void cf_plan_pipeline(const cf_limits *limits, size_t bytes, cf_plan *plan);
+
+/* The plan for the kernels of <collforge/device/rooted.cuh>: 0 is one-shot, 1 the pipeline. */
+void cf_plan_rooted(const cf_call *call, const cf_limits *limits, cf_plan *plan);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

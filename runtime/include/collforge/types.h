@@ -1,0 +1,56 @@
+/* The vocabulary of collective calls. Values are fixed for good; later releases may add more. */
+#ifndef COLLFORGE_TYPES_H
+#define COLLFORGE_TYPES_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum cf_dtype {
+    CF_I8 = 0,
+    CF_U8 = 1,
+    CF_I32 = 2,
+    CF_U32 = 3,
+    CF_I64 = 4,
+    CF_U64 = 5,
+    CF_F16 = 6,
+    CF_BF16 = 7,
+    CF_F32 = 8,
+    CF_F64 = 9
+} cf_dtype;
+
+/*
+ * Ranks are combined in rank order. Integers wrap. 16-bit floats are combined as 32-bit floats and
+ * rounded once. CF_MIN and CF_MAX give NaN if any rank has one. CF_AVG divides the sum by the
+ * number of ranks, for integers toward zero.
+ */
+typedef enum cf_redop {
+    CF_SUM = 0,
+    CF_PROD = 1,
+    CF_MIN = 2,
+    CF_MAX = 3,
+    CF_AVG = 4
+} cf_redop;
+
+typedef enum cf_memory {
+    CF_MEMORY_HOST = 1,
+    CF_MEMORY_GPU = 2
+} cf_memory;
+
+/* The same type as CUstream and cudaStream_t. */
+typedef struct CUstream_st *cf_stream;
+
+/* Bytes per element, or 0 for an unknown type. */
+size_t cf_dtype_size(cf_dtype dtype);
+
+/* "f32", "sum" and so on, or NULL for an unknown value. */
+const char *cf_dtype_name(cf_dtype dtype);
+const char *cf_redop_name(cf_redop redop);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,224 @@
+#include "runtime/modules.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/fatbin.h"
+#include "base/text.h"
+
+static cf_status fail_no_code(const cf_op *op, const struct cf_target_set *targets,
+                              const struct cf_gpu *gpu)
+{
+    const cf_image *image = op->image;
+    unsigned major = gpu->cc / 10;
+    unsigned minor = gpu->cc % 10;
+    char built[CF_MESSAGE_MAX / 2];
+    char remedy[CF_MESSAGE_MAX / 4] = "";
+
+    cf_target_set_format(targets, built, sizeof built);
+    if (gpu->cc < image->min_cc || (image->max_cc && gpu->cc > image->max_cc)) {
+        unsigned limit = gpu->cc < image->min_cc ? image->min_cc : image->max_cc;
+
+        cf_text_append(remedy, sizeof remedy, "The op needs CC %u.%u or %s: use another GPU",
+                       limit / 10, limit % 10, gpu->cc < limit ? "newer" : "older");
+    } else {
+        cf_text_append(remedy, sizeof remedy,
+                       "Add %u.%u to the arch list (TORCH_CUDA_ARCH_LIST or --archs) and build "
+                       "again; `collforge archs --archs %u.%u` says if that takes another CUDA",
+                       major, minor, major, minor);
+    }
+    return cf_fail(CF_ERROR_NO_CODE,
+                   "%s has no code for GPU %d (%s, CC %u.%u): CUDA %u.%u built it for %s. %s",
+                   op->name, gpu->device, gpu->name, major, minor, image->cuda_version / 1000,
+                   image->cuda_version % 1000 / 10, built, remedy);
+}
+
+static cf_status check_driver(const cf_op *op, const struct cf_target *target, unsigned gpu_cc)
+{
+    unsigned toolkit = op->image->cuda_version;
+    int version = 0;
+
+    cf_cu.version(&version);
+    if ((unsigned)version / 1000 < toolkit / 1000)
+        return cf_fail(CF_ERROR_DRIVER,
+                       "%s was built with CUDA %u, but the driver supports only CUDA %d.%d: "
+                       "update the driver, or install the cu%d variant",
+                       op->name, toolkit / 1000, version / 1000, version % 1000 / 10,
+                       version / 1000);
+    if (target->kind == CF_TARGET_PTX && (unsigned)version < toolkit)
+        return cf_fail(CF_ERROR_DRIVER,
+                       "%s has only PTX for this GPU, from CUDA %u.%u, and the driver reads PTX up "
+                       "to CUDA %d.%d: update the driver, or add %u.%u to the arch list",
+                       op->name, toolkit / 1000, toolkit % 1000 / 10, version / 1000,
+                       version % 1000 / 10, gpu_cc / 10, gpu_cc % 10);
+    return CF_OK;
+}
+
+static cf_status load_image(struct cf_module *module, const struct cf_gpu *gpu)
+{
+    const cf_op *op = module->op;
+    const cf_image *image = op->image;
+    struct cf_target_set targets = {0};
+    const struct cf_target *target;
+    char what[128];
+    cf_status status =
+        cf_fatbin_targets(image->begin, (size_t)(image->end - image->begin), &targets);
+
+    if (status != CF_OK)
+        return cf_fail(status, "%s: %s", op->name, cf_last_error());
+    target = cf_target_set_best(&targets, gpu->cc);
+    if (!target)
+        return fail_no_code(op, &targets, gpu);
+    status = check_driver(op, target, gpu->cc);
+    if (status != CF_OK)
+        return status;
+    snprintf(what, sizeof what, "load the kernels of %s", op->name);
+    return cf_driver_check(cf_cu.module_load(&module->handle, image->begin), what);
+}
+
+static cf_status load_kernels(struct cf_module *module, unsigned *blocks_per_multiprocessor)
+{
+    const cf_op *op = module->op;
+
+    do
+        module->kernel_count++;
+    while (op->kernels[module->kernel_count]);
+    module->kernels = (CUfunction *)calloc(module->kernel_count, sizeof(CUfunction));
+    if (!module->kernels)
+        return cf_fail_memory();
+    for (unsigned i = 0; i < module->kernel_count; i++) {
+        int blocks = 0;
+        char what[256];
+        CUresult result =
+            cf_cu.module_function(&module->kernels[i], module->handle, op->kernels[i]);
+
+        if (result == CUDA_SUCCESS)
+            result = cf_cu.occupancy(&blocks, module->kernels[i], CF_MAX_THREADS, 0);
+        if (result != CUDA_SUCCESS) {
+            snprintf(what, sizeof what, "load the kernel %s of %s", op->kernels[i], op->name);
+            return cf_driver_check(result, what);
+        }
+        if (blocks < 1)
+            return cf_fail(CF_ERROR_UNSUPPORTED,
+                           "the kernel %s of %s cannot run %d threads: declare it with CF_KERNEL",
+                           op->kernels[i], op->name, CF_MAX_THREADS);
+        if ((unsigned)blocks < *blocks_per_multiprocessor)
+            *blocks_per_multiprocessor = (unsigned)blocks;
+    }
+    return CF_OK;
+}
+
+cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu)
+{
+    const cf_op *ops[CF_MAX_OPS];
+    size_t count = cf_registry_list(ops);
+    unsigned per_multiprocessor = UINT_MAX;
+
+    for (size_t i = 0; i < count; i++) {
+        struct cf_module *module = &modules->items[modules->count];
+        cf_status status;
+
+        if (!ops[i]->image->begin)
+            continue;
+        modules->count++;
+        module->op = ops[i];
+        status = load_image(module, gpu);
+        if (status == CF_OK)
+            status = load_kernels(module, &per_multiprocessor);
+        if (status != CF_OK)
+            return status;
+    }
+    if (modules->count == 0)
+        return cf_fail(CF_ERROR_NOT_BUILT, "this package holds no op: build it with one or more");
+    modules->resident_blocks = per_multiprocessor * gpu->multiprocessors;
+    return CF_OK;
+}
+
+void cf_modules_unload(struct cf_modules *modules)
+{
+    for (size_t i = 0; i < modules->count; i++) {
+        if (modules->items[i].handle)
+            cf_cu.module_unload(modules->items[i].handle);
+        free((void *)modules->items[i].kernels);
+    }
+}
+
+static cf_status override_switch_point(struct cf_modules *modules, const char *item, size_t length)
+{
+    char name[128];
+    char known[CF_MESSAGE_MAX / 2] = "";
+    char *value;
+    uint64_t bytes = 0;
+    bool valid;
+
+    snprintf(name, sizeof name, "%.*s", (int)length, item);
+    value = strchr(name, '=');
+    if (value)
+        *value++ = '\0';
+    valid = value && cf_text_to_bytes(value, &bytes);
+    for (size_t i = 0; i < modules->count; i++) {
+        if (valid && strcmp(name, modules->items[i].op->name) == 0) {
+            modules->items[i].one_shot_max = bytes;
+            return CF_OK;
+        }
+        cf_text_append(known, sizeof known, " %s", modules->items[i].op->name);
+    }
+    return cf_fail(CF_ERROR_ARGUMENT,
+                   "COLLFORGE_SWITCH_POINTS holds \"%.*s\": expected OP=BYTES, such as "
+                   "allreduce=64K, with one of the ops%s",
+                   (int)length, item, known);
+}
+
+cf_status cf_modules_set_switch_points(struct cf_modules *modules, const char *overrides, int ranks,
+                                       size_t capacity)
+{
+    for (size_t i = 0; i < modules->count; i++) {
+        const cf_op *op = modules->items[i].op;
+
+        modules->items[i].one_shot_max = op->switch_point ? op->switch_point(ranks) : capacity;
+    }
+    while (overrides && *overrides) {
+        size_t length = strcspn(overrides, ",; ");
+        cf_status status = length ? override_switch_point(modules, overrides, length) : CF_OK;
+
+        if (status != CF_OK)
+            return status;
+        overrides += length ? length : 1;
+    }
+    for (size_t i = 0; i < modules->count; i++)
+        if (modules->items[i].one_shot_max > capacity)
+            modules->items[i].one_shot_max = capacity;
+    return CF_OK;
+}
+
+void cf_modules_describe(const struct cf_modules *modules, char *text, size_t capacity)
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < modules->count; i++)
+        cf_text_append(text, capacity, "%s%s=%zu", i ? "," : "", modules->items[i].op->name,
+                       modules->items[i].one_shot_max);
+}
+
+cf_status cf_modules_find(const struct cf_modules *modules, const cf_op *op,
+                          const struct cf_module **module)
+{
+    cf_status status;
+
+    for (size_t i = 0; i < modules->count; i++) {
+        *module = &modules->items[i];
+        if ((*module)->op == op)
+            return CF_OK;
+    }
+    status = cf_registry_check(op);
+    if (status != CF_OK)
+        return status;
+    if (!op->image->begin)
+        return cf_fail(CF_ERROR_NOT_BUILT, "%s was not built into this package: %s", op->name,
+                       op->image->skip_reason ? op->image->skip_reason : "it was left out");
+    return cf_fail(CF_ERROR_ARGUMENT,
+                   "this communicator does not know the op %s: load its library before "
+                   "cf_comm_init, and no other op of that name",
+                   op->name);
+}

@@ -1,0 +1,38 @@
+/* The ops of one communicator, with their kernels loaded. */
+#ifndef CF_RUNTIME_MODULES_H
+#define CF_RUNTIME_MODULES_H
+
+#include "runtime/gpu.h"
+#include "runtime/registry.h"
+
+struct cf_module {
+    const cf_op *op;
+    CUmodule handle;
+    CUfunction *kernels;
+    unsigned kernel_count;
+    size_t one_shot_max;
+};
+
+/* Those that were built, by name. */
+struct cf_modules {
+    struct cf_module items[CF_MAX_OPS];
+    size_t count;
+    unsigned resident_blocks; /* how many full blocks of any kernel the GPU holds at once */
+};
+
+/* Loads every kernel now, so that no call has to. cf_modules_unload undoes as much as was done. */
+cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu);
+void cf_modules_unload(struct cf_modules *modules);
+
+/* Sets each one_shot_max: from `overrides` ("allreduce=64K,...", or NULL), else the op's own. */
+cf_status cf_modules_set_switch_points(struct cf_modules *modules, const char *overrides, int ranks,
+                                       size_t capacity);
+
+/* Writes the names and switch points, for the ranks to compare. */
+void cf_modules_describe(const struct cf_modules *modules, char *text, size_t capacity);
+
+/* Finds the op's module, or says why it has none. */
+cf_status cf_modules_find(const struct cf_modules *modules, const cf_op *op,
+                          const struct cf_module **module);
+
+#endif

@@ -1,0 +1,60 @@
+/* Grids for the two families of algorithms. */
+#include <collforge/op.h>
+
+enum {
+    WARP = 32,
+    /* Threads with a word each, beside the listeners. Small blocks start and finish soonest. */
+    ONE_SHOT_WORKERS = 256,
+    /* The least that is worth a block of its own: what one warp copies in one go. */
+    PIECE_MIN = 2048
+};
+
+static size_t divide_up(size_t a, size_t b)
+{
+    return a / b + (a % b != 0);
+}
+
+static unsigned blocks_for(const cf_limits *limits, size_t work, size_t per_block)
+{
+    size_t blocks = divide_up(work, per_block);
+
+    if (blocks == 0)
+        return 1;
+    return blocks < limits->max_blocks ? (unsigned)blocks : limits->max_blocks;
+}
+
+void cf_plan_one_shot(const cf_limits *limits, size_t bytes, cf_plan *plan)
+{
+    size_t words = bytes > 0 ? divide_up(bytes, 8) : 1;
+    unsigned listeners = CF_LISTENERS(limits->ranks);
+    size_t threads;
+
+    plan->blocks = blocks_for(limits, words, ONE_SHOT_WORKERS);
+    threads = divide_up(divide_up(words, plan->blocks), WARP) * WARP + listeners;
+    plan->threads = threads < CF_MAX_THREADS ? (unsigned)threads : CF_MAX_THREADS;
+    plan->piece = 0;
+}
+
+void cf_plan_pipeline(const cf_limits *limits, size_t bytes, cf_plan *plan)
+{
+    size_t per_block;
+    size_t steps;
+
+    plan->blocks = blocks_for(limits, bytes, PIECE_MIN);
+    plan->threads = CF_MAX_THREADS;
+    /* Equal steps, so that the last is not a nearly empty one. */
+    per_block = bytes > 0 ? divide_up(bytes, plan->blocks) : 1;
+    steps = divide_up(per_block, limits->piece_max);
+    plan->piece = divide_up(divide_up(per_block, steps), CF_PIECE_ALIGN) * CF_PIECE_ALIGN;
+}
+
+void cf_plan_rooted(const cf_call *call, const cf_limits *limits, cf_plan *plan)
+{
+    size_t part = cf_bytes(1, call->count, call->dtype);
+
+    plan->kernel = part > limits->one_shot_max;
+    if (plan->kernel == 0)
+        cf_plan_one_shot(limits, divide_up(part, 8) * 8 * (size_t)limits->ranks, plan);
+    else
+        cf_plan_pipeline(limits, part, plan);
+}

@@ -1,0 +1,26 @@
+/* What the ranks compare in each call, and how to say in words where they differ. */
+#ifndef CF_RUNTIME_SIGNATURE_H
+#define CF_RUNTIME_SIGNATURE_H
+
+#include "runtime/communicator.h"
+
+/* Why a rank refuses a call. These travel between ranks, so the values are fixed. */
+enum cf_refusal {
+    CF_REFUSAL_NONE,
+    CF_REFUSAL_OP,
+    CF_REFUSAL_MEMORY,
+    CF_REFUSAL_TYPE,
+    CF_REFUSAL_ROOT,
+    CF_REFUSAL_SIZE,
+    CF_REFUSAL_BUFFER,
+    CF_REFUSAL_OVERLAP
+};
+
+/* Fills the fields that must be equal. `op` is the index of the op's module. */
+void cf_signature_pack(uint64_t signature[CF_FIELDS], size_t op, const cf_call *call,
+                       const cf_plan *plan, enum cf_refusal refusal);
+
+/* The error for the signatures of a call whose verdict was no. */
+cf_status cf_signature_explain(const cf_comm *comm, const cf_report *report);
+
+#endif
