@@ -1,7 +1,7 @@
 /* The launch path. It neither allocates nor waits, and keeps no count that a graph could freeze. */
-#include "base/text.h"
 #include "runtime/check.h"
 #include "runtime/region.h"
+#include <string.h>
 
 /* Stands in for the second parameter of a kernel that is launched only to agree. */
 static const unsigned char no_arguments[4096];
@@ -60,7 +60,7 @@ static enum cf_refusal make_plan(const cf_comm *comm, const struct cf_module *mo
 {
     cf_limits limits = comm->limits;
 
-    limits.one_shot_max = module->one_shot_max;
+    memcpy(limits.switch_points, module->switch_points, sizeof limits.switch_points);
     module->op->plan(call, &limits, plan);
     return cf_plan_check(comm, module, plan);
 }

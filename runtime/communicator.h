@@ -24,7 +24,7 @@ struct cf_comm {
 
     struct cf_placement placements[CF_MAX_RANKS];
     unsigned context_ranks; /* ranks in this rank's context, itself included */
-    cf_limits limits;       /* all but one_shot_max, which is each module's */
+    cf_limits limits;       /* all but the switch points, which are each module's */
     cf_launch launch;       /* the fields that are the same for every call */
 
     cf_region *regions;

@@ -1,6 +1,5 @@
 #include "runtime/modules.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,7 +77,7 @@ static cf_status load_image(struct cf_module *module, const struct cf_gpu *gpu)
     return cf_driver_check(cf_cu.module_load(&module->handle, image->begin), what);
 }
 
-static cf_status load_kernels(struct cf_module *module, unsigned *blocks_per_multiprocessor)
+static cf_status load_kernels(struct cf_module *module)
 {
     const cf_op *op = module->op;
 
@@ -104,8 +103,6 @@ static cf_status load_kernels(struct cf_module *module, unsigned *blocks_per_mul
             return cf_fail(CF_ERROR_UNSUPPORTED,
                            "the kernel %s of %s cannot run %d threads: declare it with CF_KERNEL",
                            op->kernels[i], op->name, CF_MAX_THREADS);
-        if ((unsigned)blocks < *blocks_per_multiprocessor)
-            *blocks_per_multiprocessor = (unsigned)blocks;
     }
     return CF_OK;
 }
@@ -114,7 +111,6 @@ cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu)
 {
     const cf_op *ops[CF_MAX_OPS];
     size_t count = cf_registry_list(ops);
-    unsigned per_multiprocessor = UINT_MAX;
 
     for (size_t i = 0; i < count; i++) {
         struct cf_module *module = &modules->items[modules->count];
@@ -126,13 +122,12 @@ cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu)
         module->op = ops[i];
         status = load_image(module, gpu);
         if (status == CF_OK)
-            status = load_kernels(module, &per_multiprocessor);
+            status = load_kernels(module);
         if (status != CF_OK)
             return status;
     }
     if (modules->count == 0)
         return cf_fail(CF_ERROR_NOT_BUILT, "this package holds no op: build it with one or more");
-    modules->resident_blocks = per_multiprocessor * gpu->multiprocessors;
     return CF_OK;
 }
 
@@ -143,62 +138,6 @@ void cf_modules_unload(struct cf_modules *modules)
             cf_cu.module_unload(modules->items[i].handle);
         free((void *)modules->items[i].kernels);
     }
-}
-
-static cf_status override_switch_point(struct cf_modules *modules, const char *item, size_t length)
-{
-    char name[128];
-    char known[CF_MESSAGE_MAX / 2] = "";
-    char *value;
-    uint64_t bytes = 0;
-    bool valid;
-
-    snprintf(name, sizeof name, "%.*s", (int)length, item);
-    value = strchr(name, '=');
-    if (value)
-        *value++ = '\0';
-    valid = value && cf_text_to_bytes(value, &bytes);
-    for (size_t i = 0; i < modules->count; i++) {
-        if (valid && strcmp(name, modules->items[i].op->name) == 0) {
-            modules->items[i].one_shot_max = bytes;
-            return CF_OK;
-        }
-        cf_text_append(known, sizeof known, " %s", modules->items[i].op->name);
-    }
-    return cf_fail(CF_ERROR_ARGUMENT,
-                   "COLLFORGE_SWITCH_POINTS holds \"%.*s\": expected OP=BYTES, such as "
-                   "allreduce=64K, with one of the ops%s",
-                   (int)length, item, known);
-}
-
-cf_status cf_modules_set_switch_points(struct cf_modules *modules, const char *overrides, int ranks,
-                                       size_t capacity)
-{
-    for (size_t i = 0; i < modules->count; i++) {
-        const cf_op *op = modules->items[i].op;
-
-        modules->items[i].one_shot_max = op->switch_point ? op->switch_point(ranks) : capacity;
-    }
-    while (overrides && *overrides) {
-        size_t length = strcspn(overrides, ",; ");
-        cf_status status = length ? override_switch_point(modules, overrides, length) : CF_OK;
-
-        if (status != CF_OK)
-            return status;
-        overrides += length ? length : 1;
-    }
-    for (size_t i = 0; i < modules->count; i++)
-        if (modules->items[i].one_shot_max > capacity)
-            modules->items[i].one_shot_max = capacity;
-    return CF_OK;
-}
-
-void cf_modules_describe(const struct cf_modules *modules, char *text, size_t capacity)
-{
-    text[0] = '\0';
-    for (size_t i = 0; i < modules->count; i++)
-        cf_text_append(text, capacity, "%s%s=%zu", i ? "," : "", modules->items[i].op->name,
-                       modules->items[i].one_shot_max);
 }
 
 cf_status cf_modules_find(const struct cf_modules *modules, const cf_op *op,

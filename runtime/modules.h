@@ -10,23 +10,22 @@ struct cf_module {
     CUmodule handle;
     CUfunction *kernels;
     unsigned kernel_count;
-    size_t one_shot_max;
+    size_t switch_points[CF_SWITCH_POINTS];
 };
 
 /* Those that were built, by name. */
 struct cf_modules {
     struct cf_module items[CF_MAX_OPS];
     size_t count;
-    unsigned resident_blocks; /* how many full blocks of any kernel the GPU holds at once */
 };
 
 /* Loads every kernel now, so that no call has to. cf_modules_unload undoes as much as was done. */
 cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu);
 void cf_modules_unload(struct cf_modules *modules);
 
-/* Sets each one_shot_max: from `overrides` ("allreduce=64K,...", or NULL), else the op's own. */
-cf_status cf_modules_set_switch_points(struct cf_modules *modules, const char *overrides, int ranks,
-                                       size_t capacity);
+/* Takes each op's own, then those in `overrides`: "allreduce=64K:1M,gather=8K", or NULL. */
+cf_status cf_modules_set_switch_points(struct cf_modules *modules, const char *overrides,
+                                       int ranks);
 
 /* Writes the names and switch points, for the ranks to compare. */
 void cf_modules_describe(const struct cf_modules *modules, char *text, size_t capacity);

@@ -4,7 +4,7 @@
 enum {
     WARP = 32,
     /* Threads with a word each, beside the listeners. Small blocks start and finish soonest. */
-    ONE_SHOT_WORKERS = 256,
+    FLAGGED_WORKERS = 256,
     /* The least that is worth a block of its own: what one warp copies in one go. */
     PIECE_MIN = 2048
 };
@@ -23,13 +23,13 @@ static unsigned blocks_for(const cf_limits *limits, size_t work, size_t per_bloc
     return blocks < limits->max_blocks ? (unsigned)blocks : limits->max_blocks;
 }
 
-void cf_plan_one_shot(const cf_limits *limits, size_t bytes, cf_plan *plan)
+void cf_plan_flagged(const cf_limits *limits, size_t bytes, cf_plan *plan)
 {
     size_t words = bytes > 0 ? divide_up(bytes, 8) : 1;
     unsigned listeners = CF_LISTENERS(limits->ranks);
     size_t threads;
 
-    plan->blocks = blocks_for(limits, words, ONE_SHOT_WORKERS);
+    plan->blocks = blocks_for(limits, words, FLAGGED_WORKERS);
     threads = divide_up(divide_up(words, plan->blocks), WARP) * WARP + listeners;
     plan->threads = threads < CF_MAX_THREADS ? (unsigned)threads : CF_MAX_THREADS;
     plan->piece = 0;
@@ -52,9 +52,9 @@ void cf_plan_rooted(const cf_call *call, const cf_limits *limits, cf_plan *plan)
 {
     size_t part = cf_bytes(1, call->count, call->dtype);
 
-    plan->kernel = part > limits->one_shot_max;
+    plan->kernel = part > limits->switch_points[0] || part > limits->mailbox_bytes;
     if (plan->kernel == 0)
-        cf_plan_one_shot(limits, divide_up(part, 8) * 8 * (size_t)limits->ranks, plan);
+        cf_plan_flagged(limits, divide_up(part, 8) * 8 * (size_t)limits->ranks, plan);
     else
         cf_plan_pipeline(limits, part, plan);
 }

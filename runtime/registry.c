@@ -46,7 +46,7 @@ cf_status cf_registry_check(const cf_op *op)
                        "the op %s was built for op ABI %u and this library has %d: rebuild it "
                        "against this Collforge",
                        op->name, op->abi, CF_OP_ABI);
-    if (op->size < offsetof(cf_op, switch_point) + sizeof op->switch_point || !op->image ||
+    if (op->size < offsetof(cf_op, switch_points) + sizeof op->switch_points || !op->image ||
         !op->plan || !op->kernels || !op->kernels[0])
         return cf_fail(CF_ERROR_ARGUMENT,
                        "the op %s is incomplete: give CF_OP_DEFINE its .kernels and its .plan",

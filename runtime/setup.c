@@ -9,12 +9,12 @@
 #include "runtime/communicator.h"
 
 enum {
-    /* A rank with a GPU to itself leaves about half of a large one to the program's own kernels. */
-    BLOCKS_ALONE = 64,
-    BLOCKS_PER_SHARED_GPU = 256,
+    /* A rank with a GPU to itself leaves most of a large one to the program's own kernels. */
+    BLOCKS_ALONE = 32,
+    BLOCKS_PER_SHARED_GPU = 128,
     /* What a block moves in one step, over all peers. Small enough for the stages to stay in L2. */
-    STEP_BYTES = 64 * 1024,
-    PIECE_MAX = 32 * 1024,
+    STEP_BYTES = 128 * 1024,
+    PIECE_MAX = 64 * 1024,
     DEFAULT_CONNECTIONS = 8
 };
 
@@ -24,7 +24,7 @@ enum {
 struct profile {
     struct cf_placement placement;
     uint64_t granularity;
-    uint32_t resident_blocks;
+    uint32_t multiprocessors;
     uint32_t wanted_blocks; /* 0 for the default */
     char ops[CF_EXCHANGE_MAX - 128];
 };
@@ -51,7 +51,7 @@ bool cf_comm_shares_context(const cf_comm *comm, int rank)
            comm->placements[rank].context == comm->gpu.context;
 }
 
-static uint32_t one_shot_words(int ranks)
+static uint32_t mailbox_words(int ranks)
 {
     /* Two flagged words carry one word, and each sender's share starts on a cache line. */
     return CF_FLAGGED_DATA_WORDS / 2 / (uint32_t)ranks / 8 * 8;
@@ -70,8 +70,7 @@ static cf_status prepare_profile(cf_comm *comm, const struct cf_settings *settin
     if (status == CF_OK)
         status = cf_modules_load(&comm->modules, &comm->gpu);
     if (status == CF_OK)
-        status = cf_modules_set_switch_points(&comm->modules, settings->switch_points, ranks,
-                                              (size_t)one_shot_words(ranks) * 8);
+        status = cf_modules_set_switch_points(&comm->modules, settings->switch_points, ranks);
     if (status == CF_OK)
         status = cf_window_granularity(&comm->gpu, &granularity);
 
@@ -80,7 +79,7 @@ static cf_status prepare_profile(cf_comm *comm, const struct cf_settings *settin
     *profile = (struct profile){
         .placement = {{process_nonce, (uint64_t)getpid()}, comm->gpu.context, comm->gpu.uuid},
         .granularity = granularity,
-        .resident_blocks = comm->modules.resident_blocks,
+        .multiprocessors = comm->gpu.multiprocessors,
         .wanted_blocks = settings->max_blocks,
     };
     cf_modules_describe(&comm->modules, profile->ops, sizeof profile->ops);
@@ -110,7 +109,11 @@ static size_t smaller(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-/* Blocks wait for their peers' blocks, so those of all ranks on a GPU must fit on it together. */
+/*
+ * Ranks that share a GPU wait for each other on it, so each block counts as a whole multiprocessor.
+ * It is not enough that all blocks fit: a multiprocessor with even one waiting block cannot take a
+ * kernel that splits its shared memory differently, so a late rank must find empty ones.
+ */
 static size_t blocks_allowed(const struct profile *profiles, int ranks, int rank)
 {
     const struct profile *profile = &profiles[rank];
@@ -122,7 +125,7 @@ static size_t blocks_allowed(const struct profile *profiles, int ranks, int rank
                                            sizeof(CUuuid)) == 0;
     wanted = sharing == 1 ? BLOCKS_ALONE : BLOCKS_PER_SHARED_GPU / sharing;
     return smaller(profile->wanted_blocks ? profile->wanted_blocks : wanted,
-                   profile->resident_blocks / sharing);
+                   profile->multiprocessors / sharing);
 }
 
 static cf_status settle_limits(cf_comm *comm, const struct profile *profiles, size_t *stride)
@@ -143,7 +146,12 @@ static cf_status settle_limits(cf_comm *comm, const struct profile *profiles, si
                        "more ranks share a GPU than it holds thread blocks: use fewer ranks");
     for (int rank = 0; rank < ranks; rank++)
         comm->context_ranks += cf_comm_shares_context(comm, rank);
-    comm->limits = (cf_limits){comm->bootstrap.rank, ranks, (unsigned)blocks, piece, 0};
+    comm->limits = (cf_limits){comm->bootstrap.rank,
+                               ranks,
+                               (unsigned)blocks,
+                               piece,
+                               (size_t)mailbox_words(ranks) * 8,
+                               {0}};
     *stride = sizeof(cf_scratch) + blocks * CF_STAGING_PIECES(ranks) * piece;
     *stride = (*stride + granularity - 1) / granularity * granularity;
     return CF_OK;
@@ -205,7 +213,7 @@ cf_status cf_comm_set_up(cf_comm *comm, const struct cf_settings *settings)
         .report = &comm->gpu.pinned->report,
         .timeout_ns = comm->patience.timeout_ns,
         .piece_max = (uint32_t)comm->limits.piece_max,
-        .one_shot_words = one_shot_words(bootstrap->ranks),
+        .mailbox_words = mailbox_words(bootstrap->ranks),
         .rank = bootstrap->rank,
         .ranks = bootstrap->ranks,
     };

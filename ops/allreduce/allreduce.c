@@ -4,31 +4,45 @@
 
 #include "types.h"
 
-#define KERNEL_NAMES(name, T) "allreduce_one_shot_" #name, "allreduce_two_shot_" #name,
+enum algorithm {
+    ONE_SHOT,
+    FLAGGED_TWO_SHOT,
+    PIPELINE,
+    ALGORITHMS
+};
+
+#define KERNEL_NAMES(name, T)                                                                      \
+    "allreduce_one_shot_" #name, "allreduce_two_shot_" #name, "allreduce_pipeline_" #name,
 
 static const char *const kernels[] = {ALLREDUCE_TYPES(KERNEL_NAMES) NULL};
 
-/* One-shot saves two barriers, but sends the whole message, doubled by its flags, to each peer. */
-static size_t switch_point(int ranks)
+/* One-shot saves a hop, but sends the whole message to each peer. Flags double what is sent. */
+static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 {
-    return (size_t)1024 * 1024 / (size_t)(ranks * ranks);
+    points[ONE_SHOT] = (size_t)512 * 1024 / (size_t)ranks;
+    points[FLAGGED_TWO_SHOT] = (size_t)512 * 1024;
 }
 
 static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)
 {
     size_t bytes = call->send.bytes;
     size_t ranks = (size_t)limits->ranks;
+    size_t share = (bytes + ranks - 1) / ranks;
+    enum algorithm algorithm = PIPELINE;
 
-    plan->kernel = 2 * (unsigned)call->dtype;
-    if (bytes <= limits->one_shot_max) {
-        cf_plan_one_shot(limits, bytes, plan);
-    } else {
-        plan->kernel++;
-        cf_plan_pipeline(limits, (bytes + ranks - 1) / ranks, plan);
-    }
+    if (bytes <= limits->switch_points[ONE_SHOT] && bytes <= limits->mailbox_bytes)
+        algorithm = ONE_SHOT;
+    else if (bytes <= limits->switch_points[FLAGGED_TWO_SHOT] && share <= limits->mailbox_bytes / 2)
+        algorithm = FLAGGED_TWO_SHOT;
+
+    plan->kernel = ALGORITHMS * (unsigned)call->dtype + algorithm;
+    if (algorithm == PIPELINE)
+        cf_plan_pipeline(limits, share, plan);
+    else
+        cf_plan_flagged(limits, algorithm == ONE_SHOT ? bytes : share, plan);
 }
 
-CF_OP_DEFINE(allreduce, .kernels = kernels, .plan = plan, .switch_point = switch_point);
+CF_OP_DEFINE(allreduce, .kernels = kernels, .plan = plan, .switch_points = switch_points);
 
 cf_status cf_allreduce(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
                        cf_redop redop, cf_memory memory, cf_stream stream)

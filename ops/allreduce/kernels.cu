@@ -1,7 +1,7 @@
 // The reduction is a run-time argument: the kernels wait on memory, not on a uniform branch, and a
 // kernel for each reduction would multiply the build time and the package's size by five.
-#include "one_shot.cuh"
-#include "two_shot.cuh"
+#include "flagged.cuh"
+#include "pipeline.cuh"
 #include "types.h"
 
 #define DEFINE_KERNELS(name, T)                                                                    \
@@ -11,7 +11,11 @@
     }                                                                                              \
     CF_KERNEL(allreduce_two_shot_##name)(CF_LAUNCH launch)                                         \
     {                                                                                              \
-        TwoShot<T>(launch).run();                                                                  \
+        flagged_two_shot<T>(launch);                                                               \
+    }                                                                                              \
+    CF_KERNEL(allreduce_pipeline_##name)(CF_LAUNCH launch)                                         \
+    {                                                                                              \
+        Pipeline<T>(launch).run();                                                                 \
     }
 
 ALLREDUCE_TYPES(DEFINE_KERNELS)

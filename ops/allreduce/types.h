@@ -1,4 +1,4 @@
-/* The element types, in the order of cf_dtype: X(name, device type). Each has two kernels. */
+/* The element types, in the order of cf_dtype: X(name, device type). Each has three kernels. */
 #ifndef CF_ALLREDUCE_TYPES_H
 #define CF_ALLREDUCE_TYPES_H
 

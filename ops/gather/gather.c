@@ -4,12 +4,12 @@
 
 static const char *const kernels[] = {"gather_one_shot", "gather_pipeline", NULL};
 
-static size_t switch_point(int ranks)
+static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 {
-    return (size_t)512 * 1024 / (size_t)ranks;
+    points[0] = (size_t)512 * 1024 / (size_t)ranks;
 }
 
-CF_OP_DEFINE(gather, .kernels = kernels, .plan = cf_plan_rooted, .switch_point = switch_point);
+CF_OP_DEFINE(gather, .kernels = kernels, .plan = cf_plan_rooted, .switch_points = switch_points);
 
 cf_status cf_gather(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
                     int root, cf_memory memory, cf_stream stream)

@@ -11,7 +11,7 @@
 
 #define CF_MAX_RANKS 16
 #define CF_MAX_BLOCKS 128
-#define CF_MAX_THREADS 512
+#define CF_MAX_THREADS 1024
 #define CF_MAX_REGIONS 256
 
 /*
@@ -21,7 +21,7 @@
  */
 #define CF_FLAG_PERIOD (UINT64_C(1) << 31)
 #define CF_SWEEP_PERIOD (UINT64_C(1) << 29)
-#define CF_FLAGGED_DATA_WORDS (1 << 18)
+#define CF_FLAGGED_DATA_WORDS (1 << 19)
 
 /* A signature is these 64-bit fields. Those before CF_FIELD_SEND must be equal on all ranks. */
 enum cf_field {
@@ -81,7 +81,7 @@ typedef struct cf_scratch {
 
 /* The staging area holds, per block, CF_STAGES pieces from each rank and CF_RESULTS of its own. */
 #define CF_STAGES 3
-#define CF_RESULTS 2
+#define CF_RESULTS 3
 #define CF_STAGING_PIECES(ranks) (CF_STAGES * (unsigned)(ranks) + CF_RESULTS)
 #define CF_PIECE_ALIGN 512
 
@@ -106,10 +106,10 @@ typedef struct cf_launch {
     uint64_t scratch_stride;
     cf_report *report;
     uint64_t timeout_ns;
-    uint32_t piece;          /* from the plan */
-    uint32_t piece_max;      /* the distance between pieces in the staging area */
-    uint32_t one_shot_words; /* 8-byte words that one sender may put in a mailbox */
-    uint32_t agree_only;     /* there is no data to move */
+    uint32_t piece;         /* from the plan */
+    uint32_t piece_max;     /* the distance between pieces in the staging area */
+    uint32_t mailbox_words; /* 8-byte words that one sender may put in a mailbox */
+    uint32_t agree_only;    /* there is no data to move */
     int32_t rank;
     int32_t ranks;
     int32_t root;

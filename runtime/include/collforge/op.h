@@ -47,13 +47,18 @@ typedef struct cf_call {
     const char *refusal;   /* if set, why this rank cannot take the call; all ranks then fail */
 } cf_call;
 
+#define CF_SWITCH_POINTS 4
+
 /* What a communicator allows. All but `rank` are equal on every rank. */
 typedef struct cf_limits {
     int rank;
     int ranks;
     unsigned max_blocks;
-    size_t piece_max;    /* bytes in one piece of the staging area */
-    size_t one_shot_max; /* this op's switch point; no more than a mailbox takes from one sender */
+    size_t piece_max;     /* bytes in one piece of the staging area */
+    size_t mailbox_bytes; /* of flagged data from one sender; a multiple of 64 */
+    /* The op's own sizes at which to change algorithm, unless COLLFORGE_SWITCH_POINTS has others.
+     */
+    size_t switch_points[CF_SWITCH_POINTS];
 } cf_limits;
 
 /* How to run a call. Every rank must come to the same plan. */
@@ -73,8 +78,8 @@ struct cf_op {
     const char *const *kernels; /* the names of its kernels, then NULL */
     /* Called for each valid call with a count above 0. */
     void (*plan)(const cf_call *call, const cf_limits *limits, cf_plan *plan);
-    /* The default for one_shot_max. May be NULL. */
-    size_t (*switch_point)(int ranks);
+    /* Sets the default switch points that the op uses. May be NULL. */
+    void (*switch_points)(int ranks, size_t points[CF_SWITCH_POINTS]);
 };
 
 /* Defines cf_op_NAME. Give the fields from `kernels` on, as designated initialisers. */
@@ -101,13 +106,14 @@ cf_status cf_call_submit(cf_comm *comm, const cf_call *call);
 /* `parts` times `count` elements, in bytes. SIZE_MAX on overflow, which cf_call_submit refuses. */
 size_t cf_bytes(size_t parts, size_t count, cf_dtype dtype);
 
-/* Sets the grid for a one-shot exchange in which a rank handles `bytes`. */
-void cf_plan_one_shot(const cf_limits *limits, size_t bytes, cf_plan *plan);
+/* Sets the grid for a flagged exchange in which a rank handles `bytes`. */
+void cf_plan_flagged(const cf_limits *limits, size_t bytes, cf_plan *plan);
 
 /* Sets the grid and piece size for a pipeline that moves `bytes` to or from each rank. */
 void cf_plan_pipeline(const cf_limits *limits, size_t bytes, cf_plan *plan);
 
-/* The plan for the kernels of <collforge/device/rooted.cuh>: 0 is one-shot, 1 the pipeline. */
+/* The plan for the kernels of <collforge/device/rooted.cuh>: 0, one-shot, for parts up to the first
+ * switch point, and else 1, the pipeline. */
 void cf_plan_rooted(const cf_call *call, const cf_limits *limits, cf_plan *plan);
 
 #ifdef __cplusplus

@@ -89,37 +89,54 @@ template <Route route> CF_INLINE void copy_aligned(char *to, const char *from, u
 
 } // namespace detail
 
-// Deals tiles of work to the block's warps in turn, carrying on from one job to the next, so that
-// many short jobs keep all warps busy. All threads of the block make the same calls on it.
+// One copy of at most the length given to Tiles::copy. Any alignment; the two do not overlap.
+struct Copy {
+    char *to;
+    const char *from;
+    unsigned bytes;
+};
+
+// Deals tiles of work to the block's warps in turn, carrying on from one batch to the next, so that
+// short batches keep all warps busy. All threads of the block make the same calls on it.
 class Tiles
 {
   public:
-    // Calls work(offset, length) on whole warps, for each `tile` bytes of `bytes`.
-    template <unsigned tile, typename Work> CF_INLINE void each(unsigned bytes, Work work)
+    // Calls work(i) on one whole warp for each i below `count`.
+    template <typename Work> CF_INLINE void each(unsigned count, Work work)
     {
-        const unsigned count = (bytes + tile - 1) / tile;
-
         for (; turn_ < count; turn_ += blockDim.x / warp_size)
-            work(turn_ * tile, min(tile, bytes - turn_ * tile));
+            work(turn_);
         turn_ -= count;
     }
 
-    // Any alignment and length. The buffers do not overlap.
-    template <Route route> CF_INLINE void copy(char *to, const char *from, unsigned bytes)
+    // Makes the copies describe(0) to describe(count - 1), none longer than `longest` bytes.
+    template <Route route, typename Describe>
+    CF_INLINE void copy(unsigned count, unsigned longest, Describe describe)
     {
-        each<detail::copy_tile>(bytes, [&](unsigned offset, unsigned length) {
-            if (is_aligned(to, 16) && is_aligned(from, 16) && length % 16 == 0)
-                detail::copy_aligned<route>(to + offset, from + offset, length);
-            else
-                detail::copy_ragged(to + offset, from + offset, length);
+        each(count * ((longest + detail::copy_tile - 1) / detail::copy_tile), [&](unsigned i) {
+            const Copy whole = describe(static_cast<int>(i % count));
+            const unsigned offset = i / count * detail::copy_tile;
+            const unsigned bytes = clip(whole.bytes, offset, detail::copy_tile);
+            const char *from = whole.from + offset;
+            char *to = whole.to + offset;
+
+            if (is_aligned(to, 16) && is_aligned(from, 16) && bytes % 16 == 0)
+                detail::copy_aligned<route>(to, from, bytes);
+            else if (bytes > 0)
+                detail::copy_ragged(to, from, bytes);
             if (route == Route::from_stage) {
                 const unsigned line = lane() * 128;
 
                 __syncwarp();
-                if (line < length)
-                    discard_line(from + offset + line);
+                if (line < bytes)
+                    discard_line(from + line);
             }
         });
+    }
+
+    template <Route route> CF_INLINE void copy(Copy only)
+    {
+        copy<route>(1, only.bytes, [&](int) { return only; });
     }
 
   private:

@@ -1,4 +1,4 @@
-// One-shot exchange: 8-byte words that carry their own flag, so a message needs no fence.
+// Small messages: 8-byte words that carry their own flag, so a message needs no fence.
 #ifndef COLLFORGE_DEVICE_FLAGGED_CUH
 #define COLLFORGE_DEVICE_FLAGGED_CUH
 
@@ -12,12 +12,12 @@ namespace detail
 
 CF_INLINE uint64_t *flagged_at(const Call &call, int owner, int sender, unsigned index)
 {
-    return &call.mailbox(owner)->data[2ULL * (sender * call.launch.one_shot_words + index)];
+    return &call.mailbox(owner)->data[2ULL * (sender * call.launch.mailbox_words + index)];
 }
 
 } // namespace detail
 
-// Sends word `index`, which is below launch.one_shot_words. Allowed before the verdict.
+// Sends word `index`, which is below launch.mailbox_words. Allowed before the verdict.
 CF_INLINE void put_flagged(const Call &call, int peer, unsigned index, uint2 value)
 {
     store_pair(detail::flagged_at(call, peer, call.launch.rank, index),
@@ -36,7 +36,7 @@ CF_INLINE uint2 get_flagged(Call &call, int peer, unsigned index, Pair peeked)
     return call.await(detail::flagged_at(call, call.launch.rank, peer, index), peeked, peer);
 }
 
-// The words of a grid from cf_plan_one_shot that fall to this thread: first, first + stride, ...
+// The words of a grid from cf_plan_flagged that fall to this thread: first, first + stride, ...
 // Listeners get none, so that signatures and data are awaited side by side.
 struct Words {
     unsigned first;
@@ -52,9 +52,9 @@ struct Words {
 };
 
 // Runs the agreement, and write(i, fetch(i)) for this thread's words below `count`. The first
-// fetch overlaps the agreement, and no write comes before the verdict.
+// fetch overlaps the agreement, and no write comes before the verdict. On false the kernel returns.
 template <typename Fetch, typename Write>
-CF_INLINE void agree_and_receive(Call &call, unsigned count, Fetch fetch, Write write)
+CF_INLINE bool agree_and_receive(Call &call, unsigned count, Fetch fetch, Write write)
 {
     const Words words(call.launch);
 
@@ -63,9 +63,9 @@ CF_INLINE void agree_and_receive(Call &call, unsigned count, Fetch fetch, Write 
         const uint2 value = i < count ? fetch(i) : uint2{};
 
         if (round == 0 && !call.verdict())
-            return;
+            return false;
         if (i >= count || call.failed())
-            return;
+            return !call.failed();
         write(i, value);
     }
 }

@@ -77,6 +77,25 @@ CF_INLINE unsigned clip(uint64_t total, uint64_t offset, unsigned most)
     return total - offset < most ? static_cast<unsigned>(total - offset) : most;
 }
 
+// Runs finish(i, start(i)) for i from `first` to below `end`, with the starts of a batch together,
+// so that the loads in them overlap.
+template <int batch, typename Start, typename Finish>
+CF_INLINE void in_batches(int first, int end, Start start, Finish finish)
+{
+#pragma unroll 1
+    for (; first < end; first += batch) {
+        decltype(start(0)) started[batch] = {};
+#pragma unroll
+        for (int k = 0; k < batch; k++)
+            if (first + k < end)
+                started[k] = start(first + k);
+#pragma unroll
+        for (int k = 0; k < batch; k++)
+            if (first + k < end)
+                finish(first + k, started[k]);
+    }
+}
+
 namespace detail
 {
 

@@ -20,8 +20,8 @@
 #include <collforge/device/reduce.cuh>
 #include <collforge/device/staging.cuh>
 
-// Two full blocks fit on a multiprocessor, so that the blocks of ranks sharing a GPU all run.
-#define CF_KERNEL(name) extern "C" __global__ void __launch_bounds__(CF_MAX_THREADS, 2) name
+// Holds a kernel to as few registers as the largest block that a plan may ask for can have.
+#define CF_KERNEL(name) extern "C" __global__ void __launch_bounds__(CF_MAX_THREADS, 1) name
 #define CF_LAUNCH const __grid_constant__ cf_launch
 
 #endif

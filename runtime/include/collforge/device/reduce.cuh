@@ -102,24 +102,15 @@ template <typename T, typename Packed> class Accumulator
     }
 };
 
-// Combines one Packed from each rank. Loads overlap in batches: first start(rank) for a batch,
-// then finish(rank, what start gave) for each, which gives the Packed.
+// Combines finish(rank, start(rank)), a Packed, over the ranks. See in_batches.
 template <typename T, typename Packed, int batch, typename Start, typename Finish>
 CF_INLINE Accumulator<T, Packed> reduce_ranks(int ranks, int redop, Start start, Finish finish)
 {
     Accumulator<T, Packed> total;
 
-    for (int first = 0; first < ranks; first += batch) {
-        decltype(start(0)) loaded[batch] = {};
-#pragma unroll
-        for (int k = 0; k < batch; k++)
-            if (first + k < ranks)
-                loaded[k] = start(first + k);
-#pragma unroll
-        for (int k = 0; k < batch; k++)
-            if (first + k < ranks)
-                total.take(first + k, redop, finish(first + k, loaded[k]));
-    }
+    in_batches<batch>(0, ranks, start, [&](int rank, auto started) {
+        total.take(rank, redop, finish(rank, started));
+    });
     return total;
 }
 

@@ -62,7 +62,7 @@ template <Flow flow> class Rooted
     {
         if (!call_.begin())
             return;
-        const bool early = !call_.may_be_direct();
+        const bool early = is_sender() && !call_.may_be_direct();
 
         if (early)
             push(0);
@@ -73,16 +73,10 @@ template <Flow flow> class Rooted
             barrier(call_, 0, partners());
             return;
         }
-        for (unsigned step = 0; length(step) > 0; step++) {
-            if (step > 0 || !early)
-                push(step);
-            if (!barrier(call_, step, partners()))
-                return;
-            pull(step);
-            if (is_root() && source(launch_.root) != target(launch_.root))
-                tiles_.copy<Route::direct>(target(launch_.root) + offset(step),
-                                           source(launch_.root) + offset(step), length(step));
-        }
+        if (is_sender())
+            send(early);
+        else
+            receive();
     }
 
   private:
@@ -133,32 +127,69 @@ template <Flow flow> class Rooted
         return clip(launch_.bytes, offset(step), launch_.piece);
     }
 
-    // Calls work(rank) for each part that crosses between this rank and another.
-    template <typename Work> CF_INLINE void each_crossing(Work work) const
+    // The parts that cross between this rank and another, and whose the i-th is.
+    CF_INLINE unsigned crossings() const
     {
-        const int end = is_root() ? launch_.ranks : 1;
+        return is_root() ? launch_.ranks - 1 : 1;
+    }
 
-        for (int distance = is_root() ? 1 : 0; distance < end; distance++)
-            work(call_.peer(distance));
+    CF_INLINE int crossing(int i) const
+    {
+        return is_root() ? call_.peer(i + 1) : launch_.rank;
     }
 
     CF_INLINE void push(unsigned step)
     {
-        if (is_sender())
-            each_crossing([&](int rank) {
-                tiles_.copy<Route::to_stage>(stage(call_, partner(rank), step, launch_.rank),
-                                             source(rank) + offset(step), length(step));
-            });
+        tiles_.copy<Route::to_stage>(crossings(), length(step), [&](int i) {
+            return Copy{stage(call_, partner(crossing(i)), step, launch_.rank),
+                        source(crossing(i)) + offset(step), length(step)};
+        });
     }
 
     CF_INLINE void pull(unsigned step)
     {
-        if (!is_sender())
-            each_crossing([&](int rank) {
-                tiles_.copy<Route::from_stage>(target(rank) + offset(step),
-                                               stage(call_, launch_.rank, step, partner(rank)),
-                                               length(step));
-            });
+        tiles_.copy<Route::from_stage>(crossings(), length(step), [&](int i) {
+            return Copy{target(crossing(i)) + offset(step),
+                        stage(call_, launch_.rank, step, partner(crossing(i))), length(step)};
+        });
+    }
+
+    CF_INLINE void copy_piece(char *to, const char *from, unsigned step)
+    {
+        if (to != from)
+            tiles_.copy<Route::direct>({to + offset(step), from + offset(step), length(step)});
+    }
+
+    CF_INLINE void keep_own(unsigned step)
+    {
+        if (is_root())
+            copy_piece(target(launch_.root), source(launch_.root), step);
+    }
+
+    // A sender arrives at a step when it has filled the stage, and a receiver when it has emptied
+    // it. Only a sender that is to fill that stage again waits for that.
+    CF_INLINE void send(bool pushed)
+    {
+        for (unsigned step = 0; length(step) > 0; step++) {
+            if (step > 0 || !pushed)
+                push(step);
+            if (step > 0 && length(step + 1) > 0 && !wait(call_, step - 1, partners()))
+                return;
+            arrive(call_, step, partners());
+            keep_own(step);
+        }
+    }
+
+    CF_INLINE void receive()
+    {
+        for (unsigned step = 0; length(step) > 0; step++) {
+            keep_own(step);
+            if (!wait(call_, step, partners()))
+                return;
+            pull(step);
+            if (length(step + 2) > 0)
+                arrive(call_, step, partners());
+        }
     }
 
     // Each rank moves its own part, straight from or to the root's buffer.
@@ -169,8 +200,8 @@ template <Flow flow> class Rooted
             flow == Flow::from_root ? call_.send_of(launch_.root) + part : launch_.send;
         char *to = flow == Flow::to_root ? call_.recv_of(launch_.root) + part : launch_.recv;
 
-        for (unsigned step = 0; from != to && length(step) > 0; step++)
-            tiles_.copy<Route::direct>(to + offset(step), from + offset(step), length(step));
+        for (unsigned step = 0; length(step) > 0; step++)
+            copy_piece(to, from, step);
     }
 };
 

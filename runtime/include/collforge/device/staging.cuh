@@ -30,38 +30,62 @@ CF_INLINE char *stage(const Call &call, int owner, unsigned step, int sender)
     return detail::piece_at(call.launch, owner, stage * call.launch.ranks + sender);
 }
 
-// Where `owner` leaves a piece for all to read, after the verdict. It is reused two steps later.
+// Where `owner` leaves a piece for all to read, after the verdict. It is reused three steps later.
 CF_INLINE char *result(const Call &call, int owner, unsigned step)
 {
-    return detail::piece_at(call.launch, owner, CF_STAGES * call.launch.ranks + step % 2);
+    return detail::piece_at(call.launch, owner, CF_STAGES * call.launch.ranks + step % CF_RESULTS);
 }
 
 constexpr unsigned all_ranks = ~0U;
 
-// Called by the whole block, with `step` rising from 0 within a call. Returns once each rank in
-// the bit mask `peers` has reached that step too, and what they wrote before it is visible.
-// On false the kernel returns at once.
-CF_INLINE bool barrier(Call &call, unsigned step, unsigned peers = all_ranks)
+namespace detail
 {
-    const cf_launch &launch = call.launch;
-    const int peer = static_cast<int>(threadIdx.x);
+
+// The last threads do the talking, since work is dealt from the first.
+CF_INLINE bool talks_to(const cf_launch &launch, unsigned peers, int &peer)
+{
+    peer = static_cast<int>(blockDim.x - 1 - threadIdx.x);
+    return peer < launch.ranks && peer != launch.rank && (peers >> peer & 1);
+}
+
+} // namespace detail
+
+// The whole block calls these, with `step` rising from 0 within a call. `peers` is a bit mask.
+
+// Tells the peers that this block has reached the step, and releases all that it did before.
+CF_INLINE void arrive(const Call &call, unsigned step, unsigned peers = all_ranks)
+{
+    int peer = 0;
 
     __syncthreads();
-    if (peer < launch.ranks && peer != launch.rank && (peers >> peer & 1)) {
-        const uint64_t *theirs = &call.mailbox(launch.rank)->step[blockIdx.x][peer];
+    if (detail::talks_to(call.launch, peers, peer))
+        store_release(&call.mailbox(peer)->step[blockIdx.x][call.launch.rank], call.flagged(step));
+}
+
+// Waits until the peers have arrived at the step. On false the kernel returns at once.
+CF_INLINE bool wait(Call &call, unsigned step, unsigned peers = all_ranks)
+{
+    int peer = 0;
+
+    if (detail::talks_to(call.launch, peers, peer)) {
+        const uint64_t *theirs = &call.mailbox(call.launch.rank)->step[blockIdx.x][peer];
         Patience patience;
+        uint64_t word = 0;
 
-        store_release(&call.mailbox(peer)->step[blockIdx.x][launch.rank], call.flagged(step));
-        for (;;) {
-            const uint64_t word = load_acquire(theirs);
-
-            if (call.is_current(word) && static_cast<uint32_t>(word) >= step)
-                break;
-            if (!call.keep_waiting(patience, peer))
-                break;
-        }
+        // An acquire empties the multiprocessor's cache, so only the last look is one.
+        do
+            word = load_relaxed(theirs);
+        while (!(call.is_current(word) && static_cast<uint32_t>(word) >= step) &&
+               call.keep_waiting(patience, peer));
+        load_acquire(theirs);
     }
     return !__syncthreads_or(call.failed());
+}
+
+CF_INLINE bool barrier(Call &call, unsigned step, unsigned peers = all_ranks)
+{
+    arrive(call, step, peers);
+    return wait(call, step, peers);
 }
 
 // Tells the cache that a 128-byte line of this rank's stages has been read for the last time, so

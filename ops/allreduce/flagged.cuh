@@ -1,0 +1,88 @@
+// Messages that fit in a mailbox. The flags ride inside the data, so nothing waits for a fence.
+#ifndef CF_ALLREDUCE_FLAGGED_CUH
+#define CF_ALLREDUCE_FLAGGED_CUH
+
+#include <collforge/device/op.cuh>
+
+// Combines word `index` from every peer with this rank's own.
+template <typename T> CF_INLINE uint2 reduce_word(cf::Call &call, unsigned index, uint2 own)
+{
+    const cf_launch &launch = call.launch;
+    const auto peek = [&](int rank) {
+        return rank == launch.rank ? cf::Pair{} : cf::peek_flagged(call, rank, index);
+    };
+    const auto get = [&](int rank, cf::Pair peeked) {
+        return rank == launch.rank ? own : cf::get_flagged(call, rank, index, peeked);
+    };
+
+    return cf::reduce_ranks<T, uint2, 4>(launch.ranks, launch.redop, peek, get)
+        .finish(launch.redop, launch.ranks);
+}
+
+CF_INLINE void put_to_all(const cf::Call &call, unsigned index, uint2 word)
+{
+    for (int distance = 1; distance < call.launch.ranks; distance++)
+        cf::put_flagged(call, call.peer(distance), index, word);
+}
+
+// Every rank sends its input to every other, and all reduce it themselves.
+template <typename T> CF_INLINE void one_shot(const cf_launch &launch)
+{
+    cf::Call call(launch);
+    const cf::Words words(launch);
+    const unsigned count = (launch.bytes + 7) / 8;
+    // Under way while the epoch is read.
+    const uint2 first = cf::load_word(launch.send, launch.bytes, words.first);
+    const auto input = [&](unsigned i) {
+        return i == words.first ? first : cf::load_word(launch.send, launch.bytes, i);
+    };
+
+    if (!call.begin())
+        return;
+    for (unsigned i = words.first; i < count; i += words.stride)
+        put_to_all(call, i, input(i));
+    cf::agree_and_receive(
+        call, count, [&](unsigned i) { return reduce_word<T>(call, i, input(i)); },
+        [&](unsigned i, uint2 value) { cf::store_word(launch.recv, launch.bytes, i, value); });
+}
+
+// Each rank reduces one share and sends the result round. A thread has the same words of every
+// share, so in place it has read them before it writes them. Words past the end travel as zeros.
+template <typename T> CF_INLINE void flagged_two_shot(const cf_launch &launch)
+{
+    cf::Call call(launch);
+    const cf::Words words(launch);
+    const unsigned share =
+        (static_cast<unsigned>(launch.bytes + 7) / 8 + launch.ranks - 1) / launch.ranks;
+    const auto input = [&](int owner, unsigned i) {
+        return cf::load_word(launch.send, launch.bytes, owner * share + i);
+    };
+    const auto output = [&](int owner, unsigned i, uint2 value) {
+        cf::store_word(launch.recv, launch.bytes, owner * share + i, value);
+    };
+
+    if (!call.begin())
+        return;
+    for (unsigned i = words.first; i < share; i += words.stride)
+        cf::in_batches<4>(
+            1, launch.ranks, [&](int distance) { return input(call.peer(distance), i); },
+            [&](int distance, uint2 word) { cf::put_flagged(call, call.peer(distance), i, word); });
+    const bool reduced = cf::agree_and_receive(
+        call, share, [&](unsigned i) { return reduce_word<T>(call, i, input(launch.rank, i)); },
+        [&](unsigned i, uint2 value) {
+            put_to_all(call, share + i, value);
+            output(launch.rank, i, value);
+        });
+    for (unsigned i = words.first; reduced && i < share; i += words.stride)
+        cf::in_batches<4>(
+            1, launch.ranks,
+            [&](int distance) { return cf::peek_flagged(call, call.peer(distance), share + i); },
+            [&](int distance, cf::Pair peeked) {
+                const uint2 value = cf::get_flagged(call, call.peer(distance), share + i, peeked);
+
+                if (!call.failed())
+                    output(call.peer(distance), i, value);
+            });
+}
+
+#endif

@@ -1,0 +1,185 @@
+/* Calls that cannot go through: every rank hears of it, no output is touched, and nothing hangs. */
+#include <pthread.h>
+
+#include "tests/gpu/rig.h"
+
+static const struct layout apart = {0};
+
+static void verify_no_output(const struct rig *rig, const struct cf_workload *workload)
+{
+    rig_verify_untouched(rig, workload->recv, cf_workload_recv_bytes(workload, rig->seat.member));
+}
+
+/* The last rank makes the odd call. The good call behind it must be skipped on every rank. */
+static void expect_mismatch(struct rig *rig, struct cf_workload usual, struct cf_workload odd,
+                            const char *usual_text, const char *odd_text)
+{
+    struct cf_workload workload = rig->rank == rig->ranks - 1 ? odd : usual;
+    struct cf_workload next = rig_workload(CF_ALLREDUCE, SMALL, 0);
+    cf_status status;
+
+    rig_place(rig, &workload, apart);
+    rig_place(rig, &next, (struct layout){false, 4000000, 4000000});
+    rig_prepare(rig, &workload);
+    rig_prepare(rig, &next);
+    /* Late enough for the others to have seen the difference before they have every signature. */
+    if (rig->rank == 1)
+        cf_sleep(0.02);
+    OK(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream));
+    if (rig->rank == 0)
+        CF_CUDA(cf_cuda.finish(rig->seat.stream));
+    status = cf_workload_call(&next, rig->comm, rig->seat.stream);
+    CHECK(status == CF_ERROR_MISMATCH || (status == CF_OK && rig->rank != 0), "%d", status);
+    CF_CUDA(cf_cuda.finish(rig->seat.stream));
+    EXPECT(rig, cf_comm_status(rig->comm), CF_ERROR_MISMATCH, usual_text);
+    EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_MISMATCH, odd_text);
+    verify_no_output(rig, &workload);
+    verify_no_output(rig, &next);
+    OK(rig, cf_comm_status(rig->comm));
+    rig_run_each(rig, apart);
+}
+
+static void mismatch(struct rig *rig)
+{
+    struct cf_workload small = rig_workload(CF_ALLREDUCE, SMALL, 0);
+    struct cf_workload large = rig_workload(CF_ALLREDUCE, LARGE, 0);
+    struct cf_workload odd = small;
+    cf_region *regions[2];
+
+    expect_mismatch(rig, small, large, "call 1: rank 0", "called allreduce with count 1100009");
+    expect_mismatch(rig, large, small, "count 1100009", "but rank 2");
+    expect_mismatch(rig, rig_workload(CF_ALLREDUCE, MEDIUM_BYTES / 4, 0), small, "75001", "301");
+    expect_mismatch(rig, small, rig_workload(CF_ALLREDUCE, 0, 0), "count 301", "count 0");
+    expect_mismatch(rig, large, rig_workload(CF_GATHER, LARGE, 0), "allreduce", "gather");
+    expect_mismatch(rig, rig_workload(CF_SCATTER, SMALL, 0), rig_workload(CF_SCATTER, SMALL, 2),
+                    "root 0", "root 2");
+    odd.data.dtype = CF_I32;
+    expect_mismatch(rig, small, odd, "type f32", "type i32");
+    rig_register(rig, true, regions);
+    odd = large;
+    odd.redop = CF_MAX;
+    expect_mismatch(rig, large, odd, "reduction sum", "reduction max");
+}
+
+static void expect_refusal(struct rig *rig, struct cf_workload good, struct cf_workload bad,
+                           const char *detail)
+{
+    rig_prepare(rig, &good);
+    /* Its one small block comes last, and must still find room beside the others' full grids. */
+    if (rig->rank == 1)
+        cf_sleep(0.02);
+    if (rig->rank == 1)
+        EXPECT(rig, cf_workload_call(&bad, rig->comm, rig->seat.stream), CF_ERROR_REFUSED, detail);
+    else
+        OK(rig, cf_workload_call(&good, rig->comm, rig->seat.stream));
+    EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_REFUSED, "rank 1");
+    verify_no_output(rig, &good);
+    rig_run(rig, good, apart);
+}
+
+static void refusal(struct rig *rig)
+{
+    struct cf_workload good = rig_workload(CF_ALLREDUCE, LARGE, 0);
+    struct cf_workload bad;
+
+    rig_place(rig, &good, apart);
+    bad = good;
+    bad.send = NULL;
+    expect_refusal(rig, good, bad, "send is NULL");
+    bad.send = good.recv + 4;
+    expect_refusal(rig, good, bad, "overlap");
+    bad = good;
+    bad.count = SIZE_MAX / 2;
+    expect_refusal(rig, good, bad, "more than any memory");
+    good = rig_workload(CF_GATHER, SMALL, 0);
+    rig_place(rig, &good, apart);
+    bad = good;
+    bad.root = rig->ranks;
+    expect_refusal(rig, good, bad, "the root is 3");
+}
+
+static void absent_rank(struct rig *rig)
+{
+    static const size_t counts[] = {SMALL, LARGE};
+
+    for (size_t i = 0; i < CF_COUNT_OF(counts); i++) {
+        struct cf_workload workload = rig_workload(CF_ALLREDUCE, counts[i], 0);
+        double start;
+
+        rig_rejoin(rig, 1);
+        rig_place(rig, &workload, apart);
+        rig_prepare(rig, &workload);
+        if (rig->rank == 2)
+            rig_barrier(rig);
+        start = cf_now();
+        OK(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream));
+        /* The rank that comes too late hears of it too. */
+        EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_TIMEOUT, "waiting for rank 2");
+        CHECK(rig->rank == 2 || cf_now() - start > 0.5, "gave up early");
+        if (rig->rank != 2)
+            rig_barrier(rig);
+        verify_no_output(rig, &workload);
+        EXPECT(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream), CF_ERROR_TIMEOUT,
+               "call 1");
+        rig_barrier(rig);
+    }
+    rig_rejoin(rig, 20);
+    rig_run_each(rig, apart);
+}
+
+static void *abort_soon(void *comm)
+{
+    cf_sleep(0.1);
+    CHECK(cf_comm_abort(comm) == CF_OK, "%s", cf_last_error());
+    return NULL;
+}
+
+/* Rank 2 never calls. First a waiting rank aborts, from another thread; then rank 2 itself. */
+static void abort_ends_waits(struct rig *rig)
+{
+    struct cf_workload workload = rig_workload(CF_SCATTER, LARGE, 0);
+
+    rig_place(rig, &workload, apart);
+    for (int culprit = 0; culprit <= 2; culprit += 2) {
+        pthread_t thread = pthread_self();
+
+        if (rig->rank != 2)
+            OK(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream));
+        rig_barrier(rig);
+        if (rig->rank == culprit)
+            CHECK(pthread_create(&thread, NULL, abort_soon, rig->comm) == 0, "no thread");
+        if (rig->rank != 2)
+            EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_ABORTED, culprit ? "rank 2" : "rank 0");
+        if (rig->rank == culprit)
+            pthread_join(thread, NULL);
+        rig_barrier(rig);
+        rig_rejoin(rig, 20);
+    }
+    rig_run_each(rig, apart);
+}
+
+/* Its scratch outlives a rank, so a slower one can still read its results from there. */
+static void leave_early(struct rig *rig)
+{
+    struct cf_workload workload = rig_workload(CF_ALLREDUCE, 10000000, 0);
+
+    rig_place(rig, &workload, apart);
+    rig_prepare(rig, &workload);
+    OK(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream));
+    CHECK(cf_comm_destroy(rig->comm) == CF_OK, "%s", cf_last_error());
+    rig->comm = NULL;
+    rig_verify(rig, &workload);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"mismatch", mismatch, 3, THREADS, 0},
+        {"refusal", refusal, 3, THREADS, 0},
+        {"absent_rank", absent_rank, 3, THREADS, 0},
+        {"abort_ends_waits", abort_ends_waits, 3, PROCESSES, 0},
+        {"leave_early", leave_early, 3, PROCESSES, 0},
+    };
+
+    return rig_main(argc, argv, scenarios, CF_COUNT_OF(scenarios));
+}

@@ -1,0 +1,32 @@
+/* Seeded inputs and a plain CPU reference for the reductions. It shares no code with the kernels.
+ */
+#ifndef CF_KIT_REFERENCE_H
+#define CF_KIT_REFERENCE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <collforge/types.h>
+
+struct cf_data {
+    cf_dtype dtype;
+    uint64_t seed;
+    /*
+     * Floats are normally full of significant bits, so that another order of summation shows.
+     * This makes them small whole numbers, for libraries that promise no order.
+     */
+    bool any_order;
+};
+
+/* The first `count` elements of a rank's input. */
+void cf_reference_input(const struct cf_data *data, int rank, size_t count, void *elements);
+
+/* The first `count` elements of the reduction of all ranks' inputs. */
+void cf_reference_reduce(const struct cf_data *data, cf_redop redop, int ranks, size_t count,
+                         void *elements);
+
+/* Between a float type's bits and their value, rounding to nearest, ties to even. */
+double cf_reference_decode(cf_dtype dtype, uint64_t bits);
+uint64_t cf_reference_encode(cf_dtype dtype, double value);
+
+#endif
