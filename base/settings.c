@@ -90,6 +90,8 @@ const struct cf_setting cf_setting_table[] = {
      "The compute capabilities to build for"},
     {PREFIX "IGNORE_CUDA_DETECTION", BUILDER, "off", parse_switch, FIELD(ignore_detection),
      "Never look at local GPUs"},
+    {PREFIX "DETECTION_TIMEOUT", BUILDER, "15", parse_seconds, FIELD(detection_timeout_ns),
+     "Seconds that the driver gets to name the local GPUs"},
     {PREFIX "CACHE", BUILDER, NULL, parse_string, FIELD(cache), "The folder for fetched tools"},
     {PREFIX "OFFLINE", BUILDER, "off", parse_switch, FIELD(offline), "Never fetch anything"},
     {PREFIX "LIBCUDA", BUILDER | RUNTIME, NULL, parse_string, FIELD(libcuda),
@@ -99,7 +101,7 @@ const struct cf_setting cf_setting_table[] = {
     {PREFIX "MAX_BLOCKS", RUNTIME, NULL, parse_positive, FIELD(max_blocks),
      "The most thread blocks that one rank launches for a call"},
     {PREFIX "SWITCH_POINTS", RUNTIME, NULL, parse_string, FIELD(switch_points),
-     "Per op, the most bytes per rank that its one-shot algorithm takes, as allreduce=64K"},
+     "Per op, the sizes at which it changes algorithm, as allreduce=64K:1M,gather=8K"},
 };
 const size_t cf_setting_count = CF_COUNT_OF(cf_setting_table);
 

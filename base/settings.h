@@ -19,6 +19,7 @@ struct cf_settings {
 
     const char *arch_list;
     bool ignore_detection;
+    uint64_t detection_timeout_ns;
     const char *cache;
     bool offline;
 

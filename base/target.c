@@ -21,20 +21,19 @@ int cf_target_compare(struct cf_target a, struct cf_target b)
     return a.suffix - b.suffix;
 }
 
-/* CUDA 12 calls one chip 10.1 that CUDA 13 calls 11.0. */
-static unsigned chip_of(unsigned cc)
+unsigned cf_cc_chip(unsigned cc)
 {
     return cc == 101 ? 110 : cc;
 }
 
 bool cf_cc_is_tegra(unsigned cc)
 {
-    return cc == 53 || cc == 62 || cc == 72 || cc == 87 || chip_of(cc) == 110;
+    return cc == 53 || cc == 62 || cc == 72 || cc == 87 || cf_cc_chip(cc) == 110;
 }
 
 bool cf_target_runs_on(struct cf_target target, unsigned gpu_cc)
 {
-    if (chip_of(target.cc) == chip_of(gpu_cc))
+    if (cf_cc_chip(target.cc) == cf_cc_chip(gpu_cc))
         return true;
     if (target.suffix == 'a' || gpu_cc < target.cc)
         return false;
@@ -57,6 +56,14 @@ bool cf_target_set_add(struct cf_target_set *set, struct cf_target target)
     set->items[at] = target;
     set->count++;
     return true;
+}
+
+bool cf_target_set_has(const struct cf_target_set *set, struct cf_target target)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (cf_target_compare(set->items[i], target) == 0)
+            return true;
+    return false;
 }
 
 const struct cf_target *cf_target_set_best(const struct cf_target_set *set, unsigned gpu_cc)

@@ -30,6 +30,9 @@ const char *cf_target_name(struct cf_target target, char name[CF_TARGET_NAME_MAX
 
 int cf_target_compare(struct cf_target a, struct cf_target b);
 
+/* One number for each chip: CUDA 12 calls 10.1 what CUDA 13 calls 11.0. */
+unsigned cf_cc_chip(unsigned cc);
+
 bool cf_cc_is_tegra(unsigned cc);
 
 /* Whether a GPU can run the target. PTX also needs a driver that knows its version. */
@@ -37,6 +40,8 @@ bool cf_target_runs_on(struct cf_target target, unsigned gpu_cc);
 
 /* Returns false if the set is full. */
 bool cf_target_set_add(struct cf_target_set *set, struct cf_target target);
+
+bool cf_target_set_has(const struct cf_target_set *set, struct cf_target target);
 
 /* The member that a GPU would run: a cubin before PTX, the newest first. NULL if none. */
 const struct cf_target *cf_target_set_best(const struct cf_target_set *set, unsigned gpu_cc);

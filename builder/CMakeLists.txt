@@ -1,0 +1,20 @@
+add_library(cf_builder STATIC
+    cli.c context.c options.c plan.c
+    archs/detect.c archs/dialect.c archs/filter.c archs/list.c archs/source.c
+    cmake/check.c cmake/plan_file.c
+    commands/archs.c commands/cmake.c
+    ops/op_ini.c ops/op_set.c ops/op_values.c
+    toolchain/cache.c toolchain/host.c toolchain/jobs.c toolchain/toolkit.c
+    util/arena.c util/file.c util/json.c util/note.c util/process.c)
+target_link_libraries(cf_builder PUBLIC cf_base cf_generated_headers ${CMAKE_DL_LIBS})
+
+add_executable(collforge-builder main.c)
+target_link_libraries(collforge-builder PRIVATE cf_builder)
+set_target_properties(collforge-builder PROPERTIES OUTPUT_NAME collforge INSTALL_RPATH "")
+
+# collforge_add_op() plans with this copy.
+install(TARGETS collforge-builder RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}" COMPONENT devel)
+
+# How the builder finds the sources that it builds from.
+file(WRITE "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/../share/collforge/source-path"
+    "${PROJECT_SOURCE_DIR}\n")

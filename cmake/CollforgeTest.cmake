@@ -1,0 +1,36 @@
+# Helpers for the folders below tests/.
+find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+# cf_add_unit_test(NAME SOURCES ... LIBRARIES ... [TIMEOUT seconds])
+function(cf_add_unit_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 test "" TIMEOUT "SOURCES;LIBRARIES")
+    if(NOT test_TIMEOUT)
+        set(test_TIMEOUT 60)
+    endif()
+    add_executable(${name} ${test_SOURCES})
+    target_include_directories(${name} SYSTEM PRIVATE "${CMOCKA_INCLUDE_DIR}")
+    target_link_libraries(${name} PRIVATE ${test_LIBRARIES} "${CMOCKA_LIBRARY}")
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT ${test_TIMEOUT} LABELS unit)
+endfunction()
+
+# cf_add_pytest(FILE [TIMEOUT seconds] [LABELS ...])
+#
+# One CTest test for one file, named after its folder and itself. It counts as skipped if all of its
+# cases were.
+function(cf_add_pytest file)
+    cmake_parse_arguments(PARSE_ARGV 1 test "" TIMEOUT LABELS)
+    if(NOT test_TIMEOUT)
+        set(test_TIMEOUT 120)
+    endif()
+    find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter QUIET)
+    get_filename_component(folder "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
+    string(REGEX REPLACE "^test_(.*)\\.py$" "${folder}_\\1" name "${file}")
+    add_test(NAME ${name}
+        COMMAND Python3::Interpreter -B -m pytest "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
+    set_tests_properties(${name} PROPERTIES
+        TIMEOUT ${test_TIMEOUT} LABELS "${test_LABELS}" SKIP_RETURN_CODE 77
+        ENVIRONMENT "CF_TEST_BUILD=${PROJECT_BINARY_DIR};CF_TEST_BUILDER=$<TARGET_FILE:collforge-builder>")
+endfunction()

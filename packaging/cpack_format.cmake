@@ -1,0 +1,98 @@
+# CPack reads this once for each format, which is in CPACK_GENERATOR.
+cmake_policy(VERSION 3.25)
+
+string(TOUPPER ${CF_PACKAGE_COMPONENT} main)
+set(full_version ${CF_PACKAGE_VERSION}-${CF_PACKAGE_RELEASE})
+# Both runtimes of a CUDA major provide this name, and an outside op asks for it.
+set(any_runtime collforge-cu${CF_PACKAGE_CUDA_MAJOR})
+set(devel_summary "Headers, CMake and pkg-config files for ${CF_PACKAGE_NAME}")
+set(CPACK_PACKAGING_INSTALL_PREFIX /opt/collforge/${CF_PACKAGE_FOLDER})
+
+macro(cf_one_tree prefix)
+    set(CPACK_MONOLITHIC_INSTALL ON)
+    set(CPACK_INCLUDE_TOPLEVEL_DIRECTORY OFF)
+    set(CPACK_PACKAGING_INSTALL_PREFIX ${prefix})
+    set(CPACK_INSTALL_CMAKE_PROJECTS "")
+    foreach(component IN ITEMS ${ARGN})
+        list(APPEND CPACK_INSTALL_CMAKE_PROJECTS
+            "${CF_PACKAGE_BUILD_DIR}" ${CF_PACKAGE_NAME} ${component} /)
+    endforeach()
+endmacro()
+
+macro(cf_configure_deb)
+    set(CPACK_DEB_COMPONENT_INSTALL ON)
+    string(REPLACE x86_64 amd64 cpu ${CF_PACKAGE_CPU})
+    string(REPLACE aarch64 arm64 cpu ${cpu})
+    set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${cpu})
+    set(CPACK_DEBIAN_PACKAGE_RELEASE ${CF_PACKAGE_RELEASE})
+    set(CPACK_DEBIAN_PACKAGE_MAINTAINER "${CF_PACKAGE_MAINTAINER}")
+    set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+    set(CPACK_DEBIAN_${main}_PACKAGE_NAME ${CF_PACKAGE_NAME})
+    set(CPACK_DEBIAN_${main}_FILE_NAME ${CF_PACKAGE_NAME}_${full_version}_${cpu}.deb)
+    set(CPACK_DEBIAN_${main}_PACKAGE_SECTION libs)
+    set(CPACK_DEBIAN_${main}_DESCRIPTION "${CF_PACKAGE_DESCRIPTION}")
+    if(CF_PACKAGE_OP)
+        set(CPACK_DEBIAN_${main}_PACKAGE_DEPENDS "${any_runtime} (>= ${CF_PACKAGE_RUNTIME_VERSION})")
+    else()
+        set(CPACK_DEBIAN_${main}_PACKAGE_PROVIDES "${any_runtime} (= ${full_version})")
+        set(CPACK_DEBIAN_${main}_PACKAGE_CONTROL_EXTRA
+            "${CF_PACKAGE_AFTER_INSTALL}" "${CF_PACKAGE_BEFORE_REMOVAL}")
+        set(CPACK_DEBIAN_DEVEL_PACKAGE_NAME ${CF_PACKAGE_NAME}-dev)
+        set(CPACK_DEBIAN_DEVEL_FILE_NAME ${CF_PACKAGE_NAME}-dev_${full_version}_${cpu}.deb)
+        set(CPACK_DEBIAN_DEVEL_PACKAGE_SECTION libdevel)
+        set(CPACK_DEBIAN_DEVEL_DESCRIPTION "${devel_summary}")
+        set(CPACK_DEBIAN_DEVEL_PACKAGE_DEPENDS "${CF_PACKAGE_NAME} (= ${full_version})")
+    endif()
+endmacro()
+
+macro(cf_configure_rpm)
+    # rpmbuild would run or expand whatever follows a percent sign.
+    string(REPLACE "%" "%%" summary "${CF_PACKAGE_DESCRIPTION}")
+    string(REPLACE "%" "%%" CPACK_RPM_PACKAGE_LICENSE "${CF_PACKAGE_LICENSE}")
+    string(REPLACE "%" "%%" CPACK_RPM_PACKAGE_VENDOR "${CF_PACKAGE_MAINTAINER}")
+    set(CPACK_RPM_COMPONENT_INSTALL ON)
+    set(CPACK_RPM_PACKAGE_ARCHITECTURE ${CF_PACKAGE_CPU})
+    set(CPACK_RPM_PACKAGE_RELEASE ${CF_PACKAGE_RELEASE})
+    set(CPACK_RPM_PACKAGE_GROUP Unspecified)
+    set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /opt)
+    set(CPACK_RPM_${main}_PACKAGE_NAME ${CF_PACKAGE_NAME})
+    set(CPACK_RPM_${main}_FILE_NAME ${CF_PACKAGE_NAME}-${full_version}.${CF_PACKAGE_CPU}.rpm)
+    set(CPACK_RPM_${main}_PACKAGE_SUMMARY "${summary}")
+    set(CPACK_RPM_${main}_PACKAGE_DESCRIPTION
+        "${CF_PACKAGE_NAME} installs into ${CPACK_PACKAGING_INSTALL_PREFIX}.")
+    # Variants share no file and no provided name, and every format holds the same bytes.
+    set(CPACK_RPM_SPEC_MORE_DEFINE [[
+%define _build_id_links none
+%define debug_package %{nil}
+%define __os_install_post %{nil}
+%define __provides_exclude ^(libcollforge|pkgconfig|cmake)
+%define __requires_exclude ^(libcollforge|/usr/bin/pkg-config|cmake-filesystem)
+%define use_source_date_epoch_as_buildtime 1
+%define clamp_mtime_to_source_date_epoch 1
+%define _buildhost collforge]])
+    if(CF_PACKAGE_OP)
+        set(CPACK_RPM_${main}_PACKAGE_REQUIRES "${any_runtime} >= ${CF_PACKAGE_RUNTIME_VERSION}")
+    else()
+        set(CPACK_RPM_${main}_PACKAGE_PROVIDES "${any_runtime} = ${full_version}")
+        set(CPACK_RPM_${main}_POST_INSTALL_SCRIPT_FILE "${CF_PACKAGE_AFTER_INSTALL}")
+        set(CPACK_RPM_${main}_PRE_UNINSTALL_SCRIPT_FILE "${CF_PACKAGE_BEFORE_REMOVAL}")
+        set(CPACK_RPM_DEVEL_PACKAGE_NAME ${CF_PACKAGE_NAME}-devel)
+        set(CPACK_RPM_DEVEL_FILE_NAME ${CF_PACKAGE_NAME}-devel-${full_version}.${CF_PACKAGE_CPU}.rpm)
+        set(CPACK_RPM_DEVEL_PACKAGE_SUMMARY "${devel_summary}")
+        set(CPACK_RPM_DEVEL_PACKAGE_DESCRIPTION "${devel_summary}.")
+        set(CPACK_RPM_DEVEL_PACKAGE_REQUIRES "${CF_PACKAGE_NAME} = ${full_version}")
+    endif()
+endmacro()
+
+if(CPACK_GENERATOR STREQUAL "DEB")
+    cf_configure_deb()
+elseif(CPACK_GENERATOR STREQUAL "RPM")
+    cf_configure_rpm()
+elseif(CPACK_GENERATOR STREQUAL "External")
+    string(REPLACE "-" "_" CF_PACKAGE_MODULE ${CF_PACKAGE_NAME})
+    cf_one_tree(/${CF_PACKAGE_MODULE} ${CF_PACKAGE_COMPONENT})
+    set(CPACK_EXTERNAL_ENABLE_STAGING ON)
+    set(CPACK_EXTERNAL_PACKAGE_SCRIPT "${CMAKE_CURRENT_LIST_DIR}/wheel.cmake")
+else()
+    cf_one_tree(/${CF_PACKAGE_CPU}/${CF_PACKAGE_FOLDER} ${CPACK_COMPONENTS_ALL})
+endif()

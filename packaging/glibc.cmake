@@ -1,0 +1,46 @@
+# Runs once the files are staged. Labels come from the symbol versions that they really need.
+cmake_policy(VERSION 3.25)
+
+# The files below `folder`, relative to it and sorted, without links.
+function(cf_staged_files folder result)
+    file(GLOB_RECURSE found RELATIVE "${folder}" "${folder}/*")
+    set(files "")
+    foreach(file IN LISTS found)
+        if(NOT IS_SYMLINK "${folder}/${file}")
+            list(APPEND files "${file}")
+        endif()
+    endforeach()
+    set(${result} "${files}" PARENT_SCOPE)
+endfunction()
+
+# The N of the newest glibc 2.N that the programs and libraries below `folder` need.
+function(cf_glibc_minor folder result)
+    set(newest 17)
+    cf_staged_files("${folder}" files)
+    foreach(file IN LISTS files)
+        file(READ "${folder}/${file}" magic LIMIT 4 HEX)
+        if(NOT magic STREQUAL "7f454c46")
+            continue()
+        endif()
+        execute_process(COMMAND "${CF_PACKAGE_READELF}" --version-info --wide "${folder}/${file}"
+            OUTPUT_VARIABLE versions COMMAND_ERROR_IS_FATAL ANY)
+        string(REPLACE GLIBC_ABI_DT_RELR GLIBC_2.36 versions "${versions}")
+        string(REGEX MATCHALL "GLIBC_2\\.[0-9]+" versions "${versions}")
+        list(TRANSFORM versions REPLACE "GLIBC_2\\." "")
+        foreach(minor IN LISTS versions)
+            if(minor GREATER newest)
+                set(newest ${minor})
+            endif()
+        endforeach()
+    endforeach()
+    set(${result} ${newest} PARENT_SCOPE)
+endfunction()
+
+# rpmbuild finds this out by itself.
+if(CPACK_GENERATOR STREQUAL "DEB")
+    foreach(component IN LISTS CPACK_COMPONENTS_ALL)
+        cf_glibc_minor("${CPACK_TEMPORARY_DIRECTORY}/${component}" minor)
+        string(TOUPPER CPACK_DEBIAN_${component}_PACKAGE_DEPENDS depends)
+        string(JOIN ", " ${depends} "libc6 (>= 2.${minor})" ${${depends}})
+    endforeach()
+endif()

@@ -1,0 +1,7 @@
+if(NOT COLLFORGE_BUILDER_ONLY)
+    foreach(folder IN ITEMS runtime gpu)
+        if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+            add_subdirectory(${folder})
+        endif()
+    endforeach()
+endif()
