@@ -83,6 +83,8 @@ enum cf_refusal cf_plan_check(const cf_comm *comm, const struct cf_module *modul
 {
     const cf_limits *limits = &comm->limits;
 
+    if (plan->refusal)
+        return cf_fail(CF_REFUSAL_OP, "%s", plan->refusal);
     if (plan->kernel < module->kernel_count && plan->blocks >= 1 &&
         plan->blocks <= limits->max_blocks && plan->threads % 32 == 0 &&
         plan->threads >= CF_LISTENERS(limits->ranks) && plan->threads <= CF_MAX_THREADS &&

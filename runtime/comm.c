@@ -86,6 +86,9 @@ static cf_status tear_down(cf_comm *comm)
 
         if (comm->order.latest)
             status = cf_comm_drain(comm);
+        /* An abort may still be on its way to the peers. */
+        if (status == CF_OK && comm->gpu.stream)
+            status = cf_gpu_finish(&comm->gpu, &comm->patience);
         if (status == CF_ERROR_TIMEOUT || status == CF_ERROR_ABORTED) {
             /* A kernel may yet start, and needs its memory for long enough to see the abort. */
             cf_comm_abort(comm);

@@ -185,12 +185,16 @@ static int run_rank(const struct cf_member *member, void *context)
 
 static int find_gpu(const struct cf_member *member, void *context)
 {
-    (void)member;
+    const char *obstacle = cf_cuda_open() > 0 ? NULL : cf_failure();
+    cf_comm *comm = NULL;
+
     (void)context;
-    if (cf_cuda_open() > 0)
-        return 0;
-    printf("skipped: %s\n", cf_failure());
-    return SKIPPED;
+    if (!obstacle && cf_team_join(member, NULL, &comm) == CF_ERROR_NO_CODE)
+        obstacle = cf_last_error();
+    if (obstacle)
+        printf("skipped: %s\n", obstacle);
+    cf_comm_destroy(comm);
+    return obstacle ? SKIPPED : 0;
 }
 
 static bool run_scenario(const struct scenario *scenario)

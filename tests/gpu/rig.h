@@ -1,8 +1,9 @@
 /*
  * The GPU tests' harness. It needs no test library, so the programs run on any node with a driver.
  *
- * A program runs the scenarios that its arguments name, or all. With no GPU it exits with 77,
- * which means skipped. CF_TEST_PLACEMENT=processes or threads overrides each scenario's own.
+ * A program runs the scenarios that its arguments name, or all. With no GPU, or no code for it, it
+ * exits with 77, which means skipped. CF_TEST_PLACEMENT=processes or threads overrides each
+ * scenario's own.
  */
 #ifndef CF_TESTS_GPU_RIG_H
 #define CF_TESTS_GPU_RIG_H

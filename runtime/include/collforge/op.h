@@ -61,12 +61,13 @@ typedef struct cf_limits {
     size_t switch_points[CF_SWITCH_POINTS];
 } cf_limits;
 
-/* How to run a call. Every rank must come to the same plan. */
+/* How to run a call; it starts as all zero. Every rank must come to the same plan. */
 typedef struct cf_plan {
-    unsigned kernel;  /* an index into the op's kernels */
-    unsigned blocks;  /* 1 to max_blocks */
-    unsigned threads; /* a multiple of 32, from CF_LISTENERS(ranks) to CF_MAX_THREADS */
-    size_t piece;     /* bytes per rank, block and step; up to piece_max */
+    unsigned kernel;     /* an index into the op's kernels */
+    unsigned blocks;     /* 1 to max_blocks */
+    unsigned threads;    /* a multiple of 32, from CF_LISTENERS(ranks) to CF_MAX_THREADS */
+    size_t piece;        /* bytes per rank, block and step; up to piece_max */
+    const char *refusal; /* if set, why the call is beyond these limits; all ranks then fail */
 } cf_plan;
 
 /* Later releases add fields at the end, with 0 as the default. */

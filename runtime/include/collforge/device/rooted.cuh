@@ -73,10 +73,17 @@ template <Flow flow> class Rooted
             barrier(call_, 0, partners());
             return;
         }
-        if (is_sender())
-            send(early);
-        else
-            receive();
+        for (unsigned step = 0; length(step) > 0; step++) {
+            if (is_sender() && (step > 0 || !early))
+                push(step);
+            arrive(call_, step, partners());
+            if (is_root())
+                copy_piece(target(launch_.root), source(launch_.root), step);
+            if (!wait(call_, step, partners()))
+                return;
+            if (!is_sender())
+                pull(step);
+        }
     }
 
   private:
@@ -158,38 +165,6 @@ template <Flow flow> class Rooted
     {
         if (to != from)
             tiles_.copy<Route::direct>({to + offset(step), from + offset(step), length(step)});
-    }
-
-    CF_INLINE void keep_own(unsigned step)
-    {
-        if (is_root())
-            copy_piece(target(launch_.root), source(launch_.root), step);
-    }
-
-    // A sender arrives at a step when it has filled the stage, and a receiver when it has emptied
-    // it. Only a sender that is to fill that stage again waits for that.
-    CF_INLINE void send(bool pushed)
-    {
-        for (unsigned step = 0; length(step) > 0; step++) {
-            if (step > 0 || !pushed)
-                push(step);
-            if (step > 0 && length(step + 1) > 0 && !wait(call_, step - 1, partners()))
-                return;
-            arrive(call_, step, partners());
-            keep_own(step);
-        }
-    }
-
-    CF_INLINE void receive()
-    {
-        for (unsigned step = 0; length(step) > 0; step++) {
-            keep_own(step);
-            if (!wait(call_, step, partners()))
-                return;
-            pull(step);
-            if (length(step + 2) > 0)
-                arrive(call_, step, partners());
-        }
     }
 
     // Each rank moves its own part, straight from or to the root's buffer.

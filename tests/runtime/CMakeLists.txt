@@ -1,0 +1,23 @@
+add_library(cf_fake_cuda SHARED fake_cuda.c)
+target_include_directories(cf_fake_cuda PRIVATE "${PROJECT_SOURCE_DIR}" ${CF_PUBLIC_INCLUDE_DIRS})
+target_compile_definitions(cf_fake_cuda
+    PRIVATE _GNU_SOURCE INTERFACE "FAKE_CUDA_PATH=\"$<TARGET_FILE:cf_fake_cuda>\"")
+set_target_properties(cf_fake_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+# The runtime and the ops' host code, without their fatbins.
+add_library(cf_runtime_support STATIC support.c)
+target_include_directories(cf_runtime_support SYSTEM PRIVATE "${CMOCKA_INCLUDE_DIR}")
+target_link_libraries(cf_runtime_support PUBLIC cf_runtime cf_fake_cuda)
+foreach(op IN ITEMS allreduce gather scatter)
+    target_sources(cf_runtime_support PRIVATE "${PROJECT_SOURCE_DIR}/ops/${op}/${op}.c")
+endforeach()
+foreach(op IN LISTS CF_BUILTIN_OPS)
+    target_include_directories(cf_runtime_support PUBLIC "${CF_OP_${op}_FOLDER}/include")
+endforeach()
+
+foreach(name IN ITEMS bootstrap calls init)
+    cf_add_unit_test(runtime_${name} SOURCES test_${name}.c LIBRARIES cf_runtime_support TIMEOUT 120)
+endforeach()
+cf_add_unit_test(runtime_reference SOURCES test_reference.c LIBRARIES cf_kit)
+cf_add_pytest(test_bench.py)
+cf_add_pytest(test_library.py)

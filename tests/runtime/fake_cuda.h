@@ -1,0 +1,37 @@
+/*
+ * A stand-in libcuda, for the host side of the runtime on machines with no GPU. Its memory is the
+ * host's and really is shared through descriptors, but it runs no kernel.
+ */
+#ifndef CF_TESTS_FAKE_CUDA_H
+#define CF_TESTS_FAKE_CUDA_H
+
+#include <stdatomic.h>
+
+#include <collforge/channel.h>
+
+struct fake_cuda {
+    int cc; /* at first CF_TEST_CC, or 90 */
+    int version;
+    int gpus;
+    int multiprocessors;
+
+    atomic_int fail_in; /* if above 0, that many calls from now one fails */
+    atomic_int live;    /* things created and not yet destroyed */
+    atomic_int created; /* those, and the ones destroyed since */
+    atomic_int waits;   /* looks at a stream or event from the host */
+    atomic_int stream_waits;
+    atomic_int launches;
+};
+
+extern struct fake_cuda fake_cuda;
+
+/* The calling thread's last launch. */
+struct fake_launch {
+    cf_launch launch;
+    unsigned blocks;
+    unsigned threads;
+};
+
+const struct fake_launch *fake_last_launch(void);
+
+#endif

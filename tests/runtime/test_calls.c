@@ -1,0 +1,239 @@
+/* The launch path on the stand-in driver: what gets launched, and how errors come back. */
+#include <stdlib.h>
+#include <string.h>
+
+#include <collforge.h>
+
+#include "runtime/signature.h"
+#include "tests/runtime/support.h"
+
+enum {
+    RANKS = 3
+};
+
+/* The host never reads through these. */
+#define SEND ((char *)(UINT64_C(1) << 44))
+#define RECV ((char *)(UINT64_C(2) << 44))
+#define STREAM ((cf_stream)0x1000)
+#define OTHER_STREAM ((cf_stream)0x2000)
+
+static cf_comm *comms[CF_MAX_RANKS];
+
+static int join(void **state)
+{
+    reset_world(state);
+    join_all_well(RANKS, comms);
+    return 0;
+}
+
+static int leave(void **state)
+{
+    (void)state;
+    destroy_all(RANKS, comms);
+    return 0;
+}
+
+static cf_status sum(int rank, const void *send, void *recv, size_t count, cf_dtype dtype)
+{
+    return cf_allreduce(comms[rank], send, recv, count, dtype, CF_SUM, CF_MEMORY_GPU, STREAM);
+}
+
+static cf_status scatter(int rank, const void *send, void *recv, size_t count, int root)
+{
+    return cf_scatter(comms[rank], send, recv, count, CF_U8, root, CF_MEMORY_GPU, STREAM);
+}
+
+static void a_call_is_one_launch_that_knows_no_call_number(void **state)
+{
+    struct fake_cuda before = fake_cuda;
+    struct fake_launch first;
+
+    (void)state;
+    assert_int_equal(sum(1, SEND, RECV, UINT64_C(5) << 31, CF_F64), CF_OK);
+    first = *fake_last_launch();
+    assert_int_equal(first.launch.bytes, UINT64_C(40) << 31);
+    assert_int_equal(sum(1, SEND, RECV, UINT64_C(5) << 31, CF_F64), CF_OK);
+    assert_memory_equal(&first.launch, &fake_last_launch()->launch, sizeof first.launch);
+    assert_int_equal(fake_cuda.launches, before.launches + 2);
+    assert_int_equal(fake_cuda.created, before.created);
+    assert_int_equal(fake_cuda.waits, before.waits);
+}
+
+static void only_a_change_of_stream_waits_for_the_last_call(void **state)
+{
+    int waits;
+
+    (void)state;
+    assert_int_equal(sum(0, SEND, RECV, 1, CF_F32), CF_OK);
+    waits = fake_cuda.stream_waits;
+    assert_int_equal(sum(0, SEND, RECV, 1, CF_F32), CF_OK);
+    assert_int_equal(fake_cuda.stream_waits, waits);
+    assert_int_equal(
+        cf_allreduce(comms[0], SEND, RECV, 1, CF_F32, CF_SUM, CF_MEMORY_GPU, OTHER_STREAM), CF_OK);
+    assert_int_equal(fake_cuda.stream_waits, waits + 1);
+}
+
+static void expect_refusal(cf_status status, enum cf_refusal refusal, const char *text)
+{
+    const cf_launch *launch = &fake_last_launch()->launch;
+
+    assert_int_equal(status, CF_ERROR_REFUSED);
+    expect_text(cf_comm_error(comms[1]), text);
+    assert_int_equal(launch->signature[CF_FIELD_REFUSAL], refusal);
+    assert_true(launch->agree_only);
+    assert_null(launch->recv);
+}
+
+static void a_refusal_is_still_announced(void **state)
+{
+    (void)state;
+    expect_refusal(sum(1, NULL, RECV, 1, CF_F32), CF_REFUSAL_BUFFER, "send is NULL");
+    expect_refusal(sum(1, SEND, RECV, 1, (cf_dtype)99), CF_REFUSAL_TYPE, "99 is no cf_dtype");
+    expect_refusal(sum(1, SEND, RECV + 2, 1, CF_F32), CF_REFUSAL_BUFFER, "not aligned for f32");
+    expect_refusal(sum(1, SEND, RECV, SIZE_MAX / 4 + 2, CF_F32), CF_REFUSAL_SIZE, "more than any");
+    expect_refusal(sum(1, (char *)4096, RECV, 1, CF_F32), CF_REFUSAL_BUFFER, "GPU can reach");
+    expect_refusal(sum(1, SEND, SEND + 4, 2, CF_F32), CF_REFUSAL_OVERLAP, "overlap");
+    expect_refusal(scatter(1, SEND, RECV, 8, -1), CF_REFUSAL_ROOT, "the ranks are 0 to 2");
+    expect_refusal(scatter(1, SEND, SEND, 8, 1), CF_REFUSAL_OVERLAP, "recv starting 8 bytes into");
+    expect_refusal(cf_allreduce(comms[1], SEND, RECV, 1, CF_F32, CF_SUM, CF_MEMORY_HOST, STREAM),
+                   CF_REFUSAL_MEMORY, "GPU memory only");
+}
+
+static void what_a_rank_does_not_need_is_ignored(void **state)
+{
+    (void)state;
+    assert_int_equal(scatter(1, NULL, RECV, 8, 0), CF_OK);
+    assert_int_equal(scatter(1, SEND, SEND + 8, 8, 1), CF_OK);
+    assert_int_equal(sum(1, SEND, SEND + 4, 1, CF_F32), CF_OK);
+    assert_int_equal(sum(1, NULL, NULL, 0, CF_F32), CF_OK);
+    assert_true(fake_last_launch()->launch.agree_only);
+}
+
+static void calls_that_cannot_be_announced_launch_nothing(void **state)
+{
+    int launches = fake_cuda.launches;
+
+    (void)state;
+    assert_int_equal(cf_gather(comms[0], SEND, RECV, 1, CF_U8, 0, CF_MEMORY_GPU, STREAM),
+                     CF_ERROR_NOT_BUILT);
+    expect_text(cf_comm_error(comms[0]), "gather was not built into this package: it needs CC 9.0");
+    assert_int_equal(cf_allreduce(comms[0], SEND, RECV, 1, CF_U8, CF_SUM, CF_MEMORY_GPU, NULL),
+                     CF_ERROR_ARGUMENT);
+    expect_text(cf_comm_error(comms[0]), "a stream of its own");
+    assert_int_equal(cf_scatter(NULL, SEND, RECV, 1, CF_U8, 0, CF_MEMORY_GPU, STREAM),
+                     CF_ERROR_ARGUMENT);
+    assert_int_equal(fake_cuda.launches, launches);
+}
+
+static void a_latched_error_fails_calls_until_sync_reports_it(void **state)
+{
+    cf_report *report = &comms[0]->gpu.pinned->report;
+
+    (void)state;
+    for (int rank = 0; rank < RANKS; rank++) {
+        assert_int_equal(scatter(rank, SEND, RECV, 8, rank / 2), CF_OK);
+        memcpy(report->signature[rank], fake_last_launch()->launch.signature,
+               sizeof *report->signature);
+    }
+    report->latched = 7;
+    assert_int_equal(sum(0, SEND, RECV, 1, CF_F32), CF_ERROR_MISMATCH);
+    assert_int_equal(cf_comm_status(comms[0]), CF_ERROR_MISMATCH);
+    assert_int_equal(cf_comm_sync(comms[0]), CF_ERROR_MISMATCH);
+    expect_text(cf_comm_error(comms[0]), "call 7: rank 0 (");
+    expect_text(cf_comm_error(comms[0]),
+                "called scatter with count 8, type u8, root 0, but rank 2");
+    assert_int_equal(report->cleared, 7);
+    assert_int_equal(sum(0, SEND, RECV, 1, CF_F32), CF_OK);
+}
+
+static void an_abort_lasts_and_reaches_every_scratch(void **state)
+{
+    (void)state;
+    assert_int_equal(cf_comm_abort(comms[2]), CF_OK);
+    for (int rank = 0; rank < RANKS; rank++)
+        assert_int_equal(
+            *(uint64_t *)(uintptr_t)CF_WINDOW_FIELD(&comms[rank]->window, rank, broken),
+            CF_BROKEN(CF_ERROR_ABORTED, 2, 0, 0));
+    assert_int_equal(cf_comm_sync(comms[2]), CF_ERROR_ABORTED);
+    assert_int_equal(sum(2, SEND, RECV, 1, CF_F32), CF_ERROR_ABORTED);
+}
+
+static cf_status register_send(int rank, void *regions)
+{
+    return cf_comm_register(comms[rank], SEND, rank == 2 ? 0 : 1000, (cf_region **)regions + rank);
+}
+
+static uint64_t place_of(int rank, size_t offset, size_t bytes)
+{
+    assert_int_equal(sum(rank, SEND + offset, RECV, bytes, CF_U8), CF_OK);
+    return fake_last_launch()->launch.signature[CF_FIELD_SEND];
+}
+
+static void only_buffers_wholly_inside_a_region_count_as_registered(void **state)
+{
+    cf_region *regions[RANKS];
+    struct outcome outcomes[RANKS];
+
+    (void)state;
+    run_threads(RANKS, register_send, (void *)regions, outcomes);
+    expect_all(outcomes, RANKS, CF_OK, "");
+    assert_int_equal(place_of(0, 100, 900), 100);
+    assert_int_equal(place_of(0, 100, 901), CF_PLACE_PRIVATE);
+    assert_int_equal(place_of(2, 0, 1), CF_PLACE_PRIVATE);
+    assert_int_equal(cf_comm_deregister(comms[0], regions[0]), CF_OK);
+    assert_int_equal(place_of(0, 100, 900), CF_PLACE_PRIVATE);
+
+    /* Slot 0 is still taken on the other ranks. */
+    for (uint64_t slot = 1; slot < CF_MAX_REGIONS; slot++) {
+        run_threads(RANKS, register_send, (void *)regions, outcomes);
+        assert_int_equal(place_of(0, 5, 1), slot << CF_PLACE_SLOT_SHIFT | 5);
+    }
+    run_threads(RANKS, register_send, (void *)regions, outcomes);
+    expect_all(outcomes, RANKS, CF_ERROR_UNSUPPORTED, "up to 256 regions");
+}
+
+/* Whatever the setting says, no flagged algorithm is given more than a mailbox holds. */
+static void plans_stay_within_the_limits(void **state)
+{
+    reset_world(state);
+    setenv("COLLFORGE_SWITCH_POINTS", "allreduce=1G:1G, scatter=1G", 1);
+    for (int ranks = 1; ranks <= CF_MAX_RANKS; ranks += 3) {
+        const cf_launch *launch = &fake_last_launch()->launch;
+
+        join_all_well(ranks, comms);
+        for (size_t bytes = 1; bytes < UINT64_C(1) << 36; bytes += bytes / 16 + 1) {
+            size_t words = (bytes + 7) / 8;
+            size_t sent[] = {words, 2 * ((words + (size_t)ranks - 1) / (size_t)ranks), 0};
+
+            assert_int_equal(sum(0, SEND, RECV, bytes, CF_I8), CF_OK);
+            assert_true(sent[(launch->signature[CF_FIELD_PLAN] >> 48) % 3] <=
+                        launch->mailbox_words);
+            assert_int_equal(launch->piece % CF_PIECE_ALIGN, 0);
+            assert_int_equal(scatter(0, SEND, RECV, bytes, 0), CF_OK);
+            assert_int_equal(launch->piece == 0, words <= launch->mailbox_words);
+            assert_true(fake_last_launch()->threads > CF_LISTENERS(ranks));
+        }
+        destroy_all(ranks, comms);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_call_is_one_launch_that_knows_no_call_number, join,
+                                        leave),
+        cmocka_unit_test_setup_teardown(only_a_change_of_stream_waits_for_the_last_call, join,
+                                        leave),
+        cmocka_unit_test_setup_teardown(a_refusal_is_still_announced, join, leave),
+        cmocka_unit_test_setup_teardown(what_a_rank_does_not_need_is_ignored, join, leave),
+        cmocka_unit_test_setup_teardown(calls_that_cannot_be_announced_launch_nothing, join, leave),
+        cmocka_unit_test_setup_teardown(a_latched_error_fails_calls_until_sync_reports_it, join,
+                                        leave),
+        cmocka_unit_test_setup_teardown(an_abort_lasts_and_reaches_every_scratch, join, leave),
+        cmocka_unit_test_setup_teardown(only_buffers_wholly_inside_a_region_count_as_registered,
+                                        join, leave),
+        cmocka_unit_test(plans_stay_within_the_limits),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
