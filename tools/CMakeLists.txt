@@ -4,8 +4,12 @@ find_package(Threads REQUIRED)
 add_library(cf_kit STATIC
     kit/cuda.c kit/failure.c kit/reference.c kit/team.c kit/workload.c
     bench/contender.c bench/measure.c bench/options.c)
+# Not all of cf_base: its cf_last_error would take the place of the library's.
+target_sources(cf_kit PRIVATE ../base/text.c)
+target_include_directories(cf_kit PUBLIC "${PROJECT_SOURCE_DIR}")
+target_compile_definitions(cf_kit PUBLIC _GNU_SOURCE)
 target_link_libraries(cf_kit
-    PUBLIC cf_base collforge cf_cuda_headers Threads::Threads ${CMAKE_DL_LIBS} m)
+    PUBLIC collforge cf_cuda_headers Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_executable(collforge-bench bench/main.c)
 target_link_libraries(collforge-bench PRIVATE cf_kit)

@@ -53,3 +53,9 @@ def test_every_setting_is_documented():
     manual = "".join(page.read_text() for page in SOURCE.glob("docs/*.md"))
     assert "TIMEOUT" in names
     assert [name for name in names if f"COLLFORGE_{name}" not in manual] == []
+
+
+def test_no_program_brings_its_own_copy_of_a_library_function():
+    programs = [*BUILD.glob("bin/gpu_*"), BUILD / "bin/collforge-bench"]
+    for program in programs:
+        assert " cf_" not in output("nm", "-D", "--defined-only", program), program
