@@ -1,8 +1,9 @@
 add_library(cf_builder STATIC
     cli.c context.c options.c plan.c
     archs/detect.c archs/dialect.c archs/filter.c archs/list.c archs/source.c
+    build/index.c build/publish.c build/request.c build/steps.c build/tools.c
     cmake/check.c cmake/plan_file.c
-    commands/archs.c commands/cmake.c
+    commands/archs.c commands/build.c commands/cmake.c commands/index.c commands/new.c
     ops/op_ini.c ops/op_set.c ops/op_values.c
     toolchain/cache.c toolchain/host.c toolchain/jobs.c toolchain/toolkit.c
     util/arena.c util/file.c util/json.c util/note.c util/process.c)

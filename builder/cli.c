@@ -21,6 +21,11 @@ static const struct command {
 } commands[] = {
     {"archs", cf_command_archs, "--archs --cuda --op --strict --format", "",
      "Print the targets that an arch list comes to"},
+    {"build", cf_command_build, BUILD_FLAGS, "", "Build fatbins and packages"},
+    {"fetch", cf_command_fetch, BUILD_FLAGS, "",
+     "Fetch what that build would need, into the cache"},
+    {"new", cf_command_new, "--min-cc", "DIR", "Write a small working op with a test"},
+    {"index", cf_command_index, "", "DIR", "Rewrite index.json and SHA256SUMS"},
     {"cmake-plan", cf_command_cmake_plan, "--archs --cuda --op --strict", "FILE", NULL},
     {"cmake-check", cf_command_cmake_check, "--archs --op", "FILE", NULL},
 };

@@ -1,0 +1,259 @@
+#include "builder/build/request.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "builder/archs/dialect.h"
+#include "builder/cmake/plan_file.h"
+#include "builder/options.h"
+#include "builder/toolchain/jobs.h"
+#include "builder/util/file.h"
+#include "builder/util/process.h"
+
+#define NOT_YET "is not available in this version of Collforge"
+
+enum {
+    EVERY_FORMAT = (1 << CF_PACKAGE_FORMAT_COUNT) - 1,
+    JOBS_MAX = 4096,
+    RELEASE_MAX = 999999999
+};
+
+const struct cf_package_format cf_package_formats[CF_PACKAGE_FORMAT_COUNT] = {
+    {"wheel", "External", ".whl"},
+    {"rpm", "RPM", ".rpm"},
+    {"deb", "DEB", ".deb"},
+    {"tgz", "TGZ", ".tar.gz"},
+};
+
+bool cf_request_wants_format(const struct cf_request *request, const char *name)
+{
+    for (size_t i = 0; i < CF_PACKAGE_FORMAT_COUNT; i++)
+        if (strcmp(cf_package_formats[i].name, name) == 0)
+            return request->formats >> i & 1;
+    return false;
+}
+
+bool cf_plan_has_runtime(const struct cf_build_plan *plan)
+{
+    for (size_t i = 0; i < plan->op_count; i++)
+        if (plan->ops[i].op->builtin && !plan->ops[i].skip_reason)
+            return true;
+    return false;
+}
+
+const char *cf_plan_cuda_name(struct cf_arena *arena, const struct cf_build_plan *plan)
+{
+    return cf_format(arena, "cu%u", CF_CUDA_MAJOR(plan->toolkit.version));
+}
+
+static cf_status read_formats(struct cf_arena *arena, const char *text, unsigned *formats)
+{
+    struct cf_buffer names = {.arena = arena};
+
+    *formats = EVERY_FORMAT;
+    if (!text)
+        return CF_OK;
+    for (size_t i = 0; i < CF_PACKAGE_FORMAT_COUNT; i++)
+        cf_buffer_printf(&names, "%s ", cf_package_formats[i].name);
+    cf_buffer_printf(&names, "none");
+
+    cf_status status = cf_option_choices(arena, "--package", text, names.text, formats);
+    bool none = *formats > EVERY_FORMAT;
+
+    *formats &= EVERY_FORMAT;
+    if (status == CF_OK && none && *formats)
+        return cf_fail(CF_ERROR_ARGUMENT, "--package is \"%s\": none must stand alone", text);
+    return status;
+}
+
+static const char *local_cpu(struct cf_arena *arena)
+{
+    struct utsname system;
+
+    return cf_format(arena, "%s", uname(&system) == 0 ? system.machine : "unknown");
+}
+
+static cf_status check_variant_flags(struct cf_arena *arena, const struct cf_options *options)
+{
+    const char *cpu = local_cpu(arena);
+    unsigned local = strcmp(cpu, "x86_64") == 0 ? 1 : strcmp(cpu, "aarch64") == 0 ? 2 : 0;
+    unsigned cpus = 0;
+    unsigned ib = 0;
+    cf_status status = CF_OK;
+
+    if (options->ib)
+        status = cf_option_choices(arena, "--ib", options->ib, "on off", &ib);
+    if (status == CF_OK && options->cpu)
+        status = cf_option_choices(arena, "--cpu", options->cpu, "x86_64 aarch64", &cpus);
+    if (status != CF_OK)
+        return status;
+    if (ib & 1)
+        return cf_fail(CF_ERROR_UNSUPPORTED, "--ib on " NOT_YET ": use --ib off");
+    if (cpus & ~local)
+        return cf_fail(CF_ERROR_UNSUPPORTED,
+                       "--cpu %s: building for another CPU " NOT_YET
+                       ": use --cpu %s, or build on such a machine",
+                       options->cpu, cpu);
+    if (options->mpi)
+        return cf_fail(CF_ERROR_UNSUPPORTED, "--mpi " NOT_YET ": leave it out");
+    return CF_OK;
+}
+
+static cf_status read_folders(struct cf_arena *arena, const struct cf_options *options,
+                              struct cf_request *request)
+{
+    cf_status status = cf_source_folder(arena, &request->source);
+
+    request->build_dir = cf_path_resolve(arena, options->build_dir ? options->build_dir : "build");
+    request->out = cf_path_resolve(arena, options->out ? options->out : "dist");
+    if (strcmp(request->build_dir, request->out) == 0)
+        return cf_fail(CF_ERROR_ARGUMENT, "--build-dir and --out are both %s: name two folders",
+                       request->out);
+    if (status == CF_OK)
+        status = cf_path_check_buildable("the source folder", request->source);
+    if (status == CF_OK)
+        status = cf_path_check_buildable("the builder", cf_own_program(arena));
+    return status == CF_OK ? cf_path_check_buildable("--build-dir", request->build_dir) : status;
+}
+
+/* The items of a list of names and paths. An existing path is one item, commas and all. */
+static cf_status read_items(struct cf_arena *arena, const char *flag, const char *text,
+                            struct cf_strings *items)
+{
+    struct cf_strings pieces =
+        cf_strings_split(arena, text, text && cf_path_is_folder(text) ? "" : ",");
+
+    *items = (struct cf_strings){0};
+    for (size_t i = 0; i < pieces.count; i++) {
+        const char *item = pieces.items[i];
+
+        item = cf_path_is_folder(item) ? item : cf_trim(arena, item);
+        if (*item && !cf_strings_contain(items, item))
+            cf_strings_add(arena, items, item);
+    }
+    if (text && items->count == 0)
+        return cf_fail(CF_ERROR_ARGUMENT, "%s is \"%s\", which names nothing", flag, text);
+    return CF_OK;
+}
+
+static cf_status find_toolkits(struct cf_request *request, const struct cf_strings *names)
+{
+    struct cf_arena *arena = request->context->arena;
+
+    request->plan_count = names->count ? names->count : 1;
+    request->plans = cf_arena_alloc(arena, request->plan_count * sizeof *request->plans);
+    for (size_t i = 0; i < request->plan_count; i++) {
+        struct cf_toolkit *toolkit = &request->plans[i].toolkit;
+        cf_status status =
+            cf_toolkit_find(request->context, names->count ? names->items[i] : NULL, toolkit);
+
+        if (status != CF_OK)
+            return status;
+        for (size_t j = 0; j < i && j < names->count; j++)
+            if (CF_CUDA_MAJOR(request->plans[j].toolkit.version) == CF_CUDA_MAJOR(toolkit->version))
+                return cf_fail(CF_ERROR_ARGUMENT,
+                               "\"%s\" and \"%s\" are both CUDA %u, so their packages would have "
+                               "the same names: keep one",
+                               names->items[j], names->items[i], CF_CUDA_MAJOR(toolkit->version));
+    }
+    return CF_OK;
+}
+
+static cf_status make_plans(struct cf_request *request)
+{
+    struct cf_arena *arena = request->context->arena;
+    cf_status status = CF_OK;
+
+    request->variants = cf_arena_alloc(arena, request->plan_count * sizeof *request->variants);
+    for (size_t i = 0; status == CF_OK && i < request->plan_count; i++) {
+        struct cf_build_plan *plan = &request->plans[i];
+        const struct cf_toolkit toolkit = plan->toolkit;
+
+        status =
+            cf_build_plan_make(request->context, &toolkit, &request->ops, &request->gpus, plan);
+        if (status == CF_OK)
+            status = cf_build_plan_accept(request->context, plan);
+        request->variants[request->variant_count++] = (struct cf_variant){
+            .name = cf_format(arena, "%s-noib", cf_plan_cuda_name(arena, plan)),
+            .cpu = local_cpu(arena),
+            .plan = plan,
+        };
+    }
+    return status;
+}
+
+static cf_status read_numbers(struct cf_arena *arena, const struct cf_options *options,
+                              struct cf_request *request)
+{
+    const char *variable = "CMAKE_BUILD_PARALLEL_LEVEL";
+    cf_status status;
+
+    request->release = 1;
+    request->jobs = cf_jobs_default(arena);
+    status = cf_option_number("--release", options->release, RELEASE_MAX, &request->release);
+    if (status != CF_OK)
+        return status;
+    if (options->jobs)
+        return cf_option_number("-j", options->jobs, JOBS_MAX, &request->jobs);
+    return cf_option_number(variable, cf_environment_get(variable), JOBS_MAX, &request->jobs);
+}
+
+cf_status cf_request_read(const struct cf_context *context, struct cf_request *request)
+{
+    const struct cf_options *options = &context->options;
+    struct cf_arena *arena = context->arena;
+    struct cf_strings toolkits = {0};
+    struct cf_strings ops = {0};
+    cf_status status;
+
+    *request = (struct cf_request){.context = context};
+    status = read_numbers(arena, options, request);
+    if (status == CF_OK)
+        status = read_formats(arena, options->package, &request->formats);
+    if (status == CF_OK)
+        status = read_items(arena, "--cuda", options->cuda, &toolkits);
+    if (status == CF_OK)
+        status = read_items(arena, "--ops", options->ops, &ops);
+    if (status == CF_OK)
+        status = find_toolkits(request, &toolkits);
+    if (status == CF_OK)
+        status = check_variant_flags(arena, options);
+    if (status == CF_OK)
+        status = read_folders(arena, options, request);
+    if (status == CF_OK)
+        status = cf_op_set_load(arena, request->source, &ops, &request->ops);
+    return status == CF_OK ? make_plans(request) : status;
+}
+
+/* The toolkit's own answer beats the table's, which the first plan rested on. */
+static cf_status plan_again(struct cf_request *request, struct cf_build_plan *plan)
+{
+    const struct cf_context *context = request->context;
+    struct cf_arena *arena = context->arena;
+    const char *version = cf_format(arena, "%u.%u", CF_CUDA_PARTS(plan->toolkit.version));
+    const char *expected = cf_targets_text(arena, &plan->toolkit.cubins);
+    struct cf_toolkit toolkit;
+    cf_status status = cf_toolkit_find(context, version, &toolkit);
+
+    if (status == CF_OK && !toolkit.nvcc)
+        return cf_fail(
+            CF_ERROR_UNSUPPORTED,
+            "the CUDA %s in %s has no nvcc that runs here: remove it from there, or name "
+            "an installed toolkit with --cuda",
+            version, cf_cache_folder(context));
+    if (status == CF_OK)
+        status = cf_build_plan_make(context, &toolkit, &request->ops, &request->gpus, plan);
+    if (status == CF_OK && strcmp(expected, cf_targets_text(arena, &toolkit.cubins)) != 0)
+        status = cf_build_plan_accept(context, plan);
+    return status;
+}
+
+cf_status cf_request_complete(struct cf_request *request, struct cf_build_plan *plan)
+{
+    struct cf_arena *arena = request->context->arena;
+    cf_status status = plan->toolkit.nvcc ? CF_OK : plan_again(request, plan);
+
+    if (status == CF_OK)
+        status = cf_host_find(arena, &plan->toolkit, &plan->host);
+    return status == CF_OK ? cf_plan_check_paths(arena, plan) : status;
+}

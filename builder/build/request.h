@@ -1,0 +1,57 @@
+/* What `collforge build` and `collforge fetch` are asked for, checked and planned. */
+#ifndef CF_BUILDER_BUILD_REQUEST_H
+#define CF_BUILDER_BUILD_REQUEST_H
+
+#include "builder/plan.h"
+
+struct cf_package_format {
+    const char *name;      /* as in --package */
+    const char *generator; /* CPack's name */
+    const char *extension;
+};
+
+/* The folder in the build folder where CPack works. */
+#define CF_STAGING_NAME "collforge-staging"
+
+#define CF_PACKAGE_FORMAT_COUNT 4
+extern const struct cf_package_format cf_package_formats[CF_PACKAGE_FORMAT_COUNT];
+
+/* One host build. The variants of a toolkit share its plan and its fatbins. */
+struct cf_variant {
+    const char *name; /* "cu13-noib" */
+    const char *cpu;
+    bool ib;
+    const struct cf_build_plan *plan;
+};
+
+struct cf_request {
+    const struct cf_context *context;
+    const char *source; /* these three are absolute */
+    const char *build_dir;
+    const char *out;
+    unsigned formats; /* bit i stands for cf_package_formats[i] */
+    unsigned release;
+    unsigned jobs;
+    struct cf_op_set ops;
+    struct cf_gpus gpus;
+    struct cf_build_plan *plans; /* one for each toolkit */
+    size_t plan_count;
+    struct cf_variant *variants;
+    size_t variant_count;
+};
+
+/* Checks every flag and accepts a plan for each toolkit, installed or not. Changes nothing. */
+cf_status cf_request_read(const struct cf_context *context, struct cf_request *request);
+
+/* Completes the plan of a toolkit that is installed, or has been fetched since it was planned. */
+cf_status cf_request_complete(struct cf_request *request, struct cf_build_plan *plan);
+
+bool cf_request_wants_format(const struct cf_request *request, const char *name);
+
+/* Whether a built-in op is built, which is when the runtime is packaged. */
+bool cf_plan_has_runtime(const struct cf_build_plan *plan);
+
+/* "cu13". */
+const char *cf_plan_cuda_name(struct cf_arena *arena, const struct cf_build_plan *plan);
+
+#endif

@@ -1,0 +1,281 @@
+#include "builder/build/steps.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "builder/archs/dialect.h"
+#include "builder/cmake/check.h"
+#include "builder/cmake/plan_file.h"
+#include "builder/util/file.h"
+#include "builder/util/note.h"
+#include "builder/util/process.h"
+
+struct build {
+    struct cf_arena *arena;
+    const struct cf_request *request;
+    const struct cf_tools *tools;
+    const char *staging; /* where CPack works */
+    struct cf_results *results;
+};
+
+static const char *device_path(const struct build *build, const struct cf_build_plan *plan,
+                               const char *name)
+{
+    return cf_format(build->arena, "%s/device/%s/%s", build->request->build_dir,
+                     cf_plan_cuda_name(build->arena, plan), name);
+}
+
+static const char *fatbin_path(const struct build *build, const struct cf_build_plan *plan,
+                               const struct cf_op_plan *op)
+{
+    return device_path(build, plan, cf_format(build->arena, "fatbin/%s.fatbin", op->op->spec.name));
+}
+
+/* All that CMake reads on its first run only. */
+static const char *first_run_inputs(const struct build *build, const char *project)
+{
+    static const char *const variables[] = {"CC", "CFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE",
+                                            "CMAKE_C_COMPILER_LAUNCHER"};
+    const char *cc = cf_program_find(build->arena, "cc");
+    struct cf_buffer text = {.arena = build->arena};
+
+    cf_buffer_printf(&text, "%s\n%s\n%s\n", build->tools->cmake, project,
+                     cc ? cf_path_resolve(build->arena, cc) : "");
+    for (size_t i = 0; i < CF_COUNT_OF(variables); i++) {
+        const char *value = cf_environment_get(variables[i]);
+
+        cf_buffer_printf(&text, "%s=%s\n", variables[i], value ? value : "");
+    }
+    return text.text;
+}
+
+/* CMake's cache is kept only if the last run came to its end and had the same inputs. */
+static cf_status configure(const struct build *build, const struct cf_build_plan *plan,
+                           const char *project, const char *folder, const char *const *definitions)
+{
+    struct cf_arena *arena = build->arena;
+    const char *const *common =
+        CF_ARGV(build->tools->cmake, "-S", project, "-B", folder, "-G", "Ninja",
+                cf_format(arena, "-DCMAKE_MAKE_PROGRAM=%s", build->tools->ninja),
+                cf_format(arena, "-DCOLLFORGE_BUILDER=%s", cf_own_program(arena)),
+                cf_format(arena, "-DCOLLFORGE_PLAN=%s", device_path(build, plan, "plan.cmake")));
+    const char *stamp = cf_path_join(arena, folder, "configured.stamp");
+    const char *inputs = first_run_inputs(build, project);
+    struct cf_strings argv = {0};
+    const char *previous;
+    cf_status status = CF_OK;
+
+    for (; *common; common++)
+        cf_strings_add(arena, &argv, *common);
+    for (; definitions && *definitions; definitions++)
+        cf_strings_add(arena, &argv, *definitions);
+    if (cf_file_read(arena, stamp, &previous, NULL) != CF_OK || strcmp(previous, inputs) != 0)
+        status = cf_path_remove(cf_path_join(arena, folder, "CMakeCache.txt"));
+    if (status == CF_OK)
+        status = cf_path_remove(stamp);
+    if (status == CF_OK)
+        status = cf_process_run_quietly(arena, &(struct cf_process){.argv = argv.items});
+    return status == CF_OK ? cf_file_write(arena, stamp, inputs) : status;
+}
+
+static cf_status run_ninja(const struct build *build, const char *folder,
+                           const struct cf_strings *targets)
+{
+    struct cf_strings argv = {0};
+
+    cf_strings_add(build->arena, &argv, build->tools->ninja);
+    cf_strings_add(build->arena, &argv, cf_format(build->arena, "-j%u", build->request->jobs));
+    for (size_t i = 0; i < targets->count; i++)
+        cf_strings_add(build->arena, &argv, targets->items[i]);
+    return cf_process_run(build->arena, &(struct cf_process){.argv = argv.items, .folder = folder},
+                          NULL);
+}
+
+/* A fatbin that fails here was changed behind Ninja's back; removing it has it made again. */
+static cf_status collect_fatbins(const struct build *build, const struct cf_build_plan *plan)
+{
+    struct cf_arena *arena = build->arena;
+
+    for (size_t i = 0; i < plan->op_count; i++) {
+        const struct cf_op_plan *op = &plan->ops[i];
+        const char *path = op->skip_reason ? NULL : fatbin_path(build, plan, op);
+        const char *name = cf_format(arena, "fatbin/%s/%s.fatbin", cf_plan_cuda_name(arena, plan),
+                                     op->op->spec.name);
+
+        if (path && cf_check_fatbin(arena, path, cf_targets_text(arena, &op->selection.kept))) {
+            unlink(path);
+            return cf_fail(CF_ERROR_SYSTEM, "%s; it is removed, so build again", cf_last_error());
+        }
+        if (op->op->wanted)
+            cf_results_add(arena, build->results, name, path);
+    }
+    return CF_OK;
+}
+
+static cf_status build_device(const struct build *build, const struct cf_build_plan *plan)
+{
+    struct cf_arena *arena = build->arena;
+    const char *project = cf_path_join(arena, build->request->source, "cmake/device");
+    const char *folder = device_path(build, plan, "");
+    cf_status status = cf_file_write(arena, device_path(build, plan, "plan.cmake"),
+                                     cf_plan_file_text(arena, plan));
+
+    cf_progress("device code for %s", cf_plan_cuda_name(arena, plan));
+    if (status == CF_OK)
+        status = configure(build, plan, project, folder, NULL);
+    if (status == CF_OK)
+        status = run_ninja(build, folder, &(struct cf_strings){0});
+    return status == CF_OK ? collect_fatbins(build, plan) : status;
+}
+
+static cf_status pack(const struct build *build, const char *config,
+                      const struct cf_package_format *format)
+{
+    struct cf_arena *arena = build->arena;
+    const char *folder = cf_format(arena, "%s/%zu", build->staging, build->results->count);
+    const char *beside = cf_path_join(arena, cf_path_parent(arena, build->tools->cmake), "cpack");
+    const char *search = cf_environment_get("PATH");
+    const char *rpm = build->tools->rpmbuild ? build->tools->rpmbuild : build->tools->cmake;
+    const struct cf_process process = {
+        .argv = CF_ARGV(cf_path_is_program(beside) ? beside : "cpack", "--config", config, "-G",
+                        format->generator, "-B", folder),
+        .folder = build->staging,
+        .environment = CF_ARGV(cf_format(arena, "PATH=%s:%s", cf_path_parent(arena, rpm),
+                                         search ? search : "/usr/bin:/bin")),
+    };
+    cf_status status = cf_process_run_quietly(arena, &process);
+    struct cf_strings files =
+        cf_path_glob(arena, folder, cf_format(arena, "*%s", format->extension));
+
+    if (status == CF_OK && files.count == 0)
+        return cf_fail(CF_ERROR_SYSTEM, "cpack made no %s file of %s", format->extension, config);
+    cf_strings_sort(&files);
+    for (size_t i = 0; i < files.count; i++)
+        cf_results_add(arena, build->results, cf_path_name(files.items[i]), files.items[i]);
+    return status;
+}
+
+static cf_status pack_all_formats(const struct build *build, const char *config)
+{
+    cf_status status = CF_OK;
+
+    for (size_t i = 0; status == CF_OK && i < CF_PACKAGE_FORMAT_COUNT; i++)
+        if (build->request->formats >> i & 1)
+            status = pack(build, config, &cf_package_formats[i]);
+    return status;
+}
+
+static cf_status check_and_pack(const struct build *build, const struct cf_build_plan *plan,
+                                const char *folder)
+{
+    struct cf_arena *arena = build->arena;
+    cf_status status = CF_OK;
+
+    for (size_t i = 0; status == CF_OK && i < plan->op_count; i++) {
+        const struct cf_op_plan *op = &plan->ops[i];
+        const char *name = op->op->spec.name;
+        const char *library = op->op->builtin
+                                  ? cf_format(arena, "%s/lib/libcollforge.so.1", folder)
+                                  : cf_format(arena, "%s/lib/libcollforge_%s.so", folder, name);
+
+        if (op->skip_reason)
+            continue;
+        status = cf_check_embedded(arena, library, fatbin_path(build, plan, op));
+        if (status == CF_OK && !op->op->builtin)
+            status =
+                pack_all_formats(build, cf_format(arena, "%s/CPackConfig-%s.cmake", folder, name));
+    }
+    if (status == CF_OK && cf_plan_has_runtime(plan))
+        status = pack_all_formats(build, cf_path_join(arena, folder, "CPackConfig.cmake"));
+    return status;
+}
+
+static cf_status build_variant(const struct build *build, const struct cf_variant *variant)
+{
+    struct cf_arena *arena = build->arena;
+    const struct cf_build_plan *plan = variant->plan;
+    const char *folder =
+        cf_format(arena, "%s/host/%s-%s", build->request->build_dir, variant->name, variant->cpu);
+    const char *const *definitions =
+        CF_ARGV("-DCMAKE_BUILD_TYPE=Release",
+                cf_format(arena, "-DCOLLFORGE_USE_IB=%s", variant->ib ? "ON" : "OFF"),
+                cf_format(arena, "-DCOLLFORGE_RELEASE=%u", build->request->release),
+                cf_format(arena, "-DCOLLFORGE_FATBIN_DIR=%s", device_path(build, plan, "fatbin")));
+    struct cf_strings targets = {0};
+
+    /* Outside ops alone need the runtime only to link against. */
+    for (size_t i = 0; !cf_plan_has_runtime(plan) && i < plan->op_count; i++)
+        if (!plan->ops[i].skip_reason)
+            cf_strings_add(arena, &targets,
+                           cf_format(arena, "collforge_%s", plan->ops[i].op->spec.name));
+    cf_progress("host code for %s on %s", variant->name, variant->cpu);
+
+    cf_status status = configure(build, plan, build->request->source, folder, definitions);
+
+    if (status == CF_OK)
+        status = run_ninja(build, folder, &targets);
+    if (status != CF_OK)
+        return status;
+    cf_progress("packages for %s on %s", variant->name, variant->cpu);
+    return check_and_pack(build, plan, folder);
+}
+
+static cf_status build_and_publish(const struct build *build)
+{
+    const struct cf_request *request = build->request;
+    cf_status status = CF_OK;
+
+    for (size_t i = 0; status == CF_OK && i < request->plan_count; i++)
+        status = build_device(build, &request->plans[i]);
+    for (size_t i = 0; status == CF_OK && request->formats && i < request->variant_count; i++)
+        status = build_variant(build, &request->variants[i]);
+    if (status == CF_ERROR_SYSTEM)
+        return cf_fail(status, "the build failed, and %s is unchanged: %s", request->out,
+                       cf_last_error());
+    return status == CF_OK ? cf_results_publish(build->arena, build->results, request->out)
+                           : status;
+}
+
+/* rpmbuild takes only plain paths, so a build folder with a space has CPack work elsewhere. */
+static cf_status create_staging(struct build *build)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-";
+    const char *own = cf_path_join(build->arena, build->request->build_dir, CF_STAGING_NAME);
+    const char *temporary = cf_environment_get("TMPDIR");
+    cf_status status;
+
+    if (own[strspn(own, plain)]) {
+        bool usable = temporary && temporary[0] == '/' && !temporary[strspn(temporary, plain)];
+
+        return cf_folder_create_temporary(build->arena, usable ? temporary : "/tmp",
+                                          &build->staging);
+    }
+    build->staging = own;
+    status = cf_path_remove(own);
+    return status == CF_OK ? cf_folder_create(build->arena, own) : status;
+}
+
+cf_status cf_build_run(const struct cf_request *request, const struct cf_tools *tools,
+                       struct cf_results *results)
+{
+    struct cf_arena *arena = request->context->arena;
+    struct build build = {arena, request, tools, NULL, results};
+    int lock;
+    cf_status status = cf_folder_lock(arena, request->build_dir, &lock);
+
+    if (status != CF_OK)
+        return status;
+    status = create_staging(&build);
+    if (status == CF_OK) {
+        status = build_and_publish(&build);
+
+        const char *message = cf_format(arena, "%s", cf_last_error());
+
+        cf_path_remove(build.staging);
+        cf_error_set("%s", message);
+    }
+    close(lock);
+    return status;
+}

@@ -1,0 +1,117 @@
+#include "builder/build/tools.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "builder/util/file.h"
+#include "builder/util/process.h"
+
+static const struct cf_part cmake_part = {"cmake-3.31", "CMake 3.25 or newer", "cmake=3.31",
+                                          "cmake==3.31.*", "install the package cmake"};
+static const struct cf_part ninja_part = {"ninja-1.13", "Ninja", "ninja=1.13", "ninja==1.13.*",
+                                          "install the package ninja-build"};
+static const struct cf_part rpm_part = {
+    "rpm-4", "rpmbuild", "rpm-tools=4", NULL,
+    "install the package rpm or rpm-build, or leave rpm out of --package"};
+
+static bool is_new_cmake(struct cf_arena *arena, const char *program)
+{
+    const struct cf_process process = {.argv = CF_ARGV(program, "--version")};
+    const char *label = "cmake version ";
+    const char *output;
+    const char *at =
+        cf_process_run(arena, &process, &output) == CF_OK ? strstr(output, label) : NULL;
+
+    return at && strverscmp(at + strlen(label), "3.25") >= 0;
+}
+
+static bool runs(struct cf_arena *arena, const char *program)
+{
+    const struct cf_process process = {.argv = CF_ARGV(program, "--version")};
+    const char *output;
+
+    return cf_process_run(arena, &process, &output) == CF_OK;
+}
+
+static void add_missing(struct cf_arena *arena, struct cf_tools *tools, struct cf_part part)
+{
+    tools->missing = cf_arena_grow(arena, tools->missing, tools->missing_count, sizeof part);
+    tools->missing[tools->missing_count++] = part;
+}
+
+static const char *find_tool(const struct cf_context *context, const char *name,
+                             bool (*serves)(struct cf_arena *arena, const char *program),
+                             const struct cf_part *part, struct cf_tools *tools)
+{
+    struct cf_arena *arena = context->arena;
+    const char *cached = cf_cache_find(context, part->name);
+    /* pip's layout first: its bin/ may hold only a Python script in front of the program. */
+    const char *const places[] = {
+        name,
+        cached ? cf_format(arena, "%s/%s/data/bin/%s", cached, name, name) : NULL,
+        cached ? cf_format(arena, "%s/bin/%s", cached, name) : NULL,
+    };
+
+    for (size_t i = 0; i < CF_COUNT_OF(places); i++) {
+        const char *program = places[i] ? cf_program_find(arena, places[i]) : NULL;
+
+        if (program && serves(arena, program))
+            return program;
+    }
+    add_missing(arena, tools, *part);
+    return NULL;
+}
+
+static void find_programs(const struct cf_request *request, struct cf_tools *tools)
+{
+    const struct cf_context *context = request->context;
+
+    *tools = (struct cf_tools){0};
+    tools->cmake = find_tool(context, "cmake", is_new_cmake, &cmake_part, tools);
+    tools->ninja = find_tool(context, "ninja", runs, &ninja_part, tools);
+    if (cf_request_wants_format(request, "rpm"))
+        tools->rpmbuild = find_tool(context, "rpmbuild", runs, &rpm_part, tools);
+}
+
+void cf_tools_find(const struct cf_request *request, struct cf_tools *tools)
+{
+    struct cf_arena *arena = request->context->arena;
+
+    find_programs(request, tools);
+    for (size_t i = 0; i < request->plan_count; i++)
+        if (!request->plans[i].toolkit.nvcc)
+            add_missing(arena, tools, cf_cache_cuda_part(arena, request->plans[i].toolkit.version));
+}
+
+static cf_status refuse_offline(const struct cf_context *context, const struct cf_tools *tools)
+{
+    struct cf_buffer list = {.arena = context->arena};
+
+    for (size_t i = 0; i < tools->missing_count; i++)
+        cf_buffer_printf(&list, "\n  %s: %s", tools->missing[i].title, tools->missing[i].remedy);
+    return cf_fail(CF_ERROR_UNSUPPORTED,
+                   "%s forbids fetching, and these are missing:%s\n`collforge fetch` with the same "
+                   "flags puts them into COLLFORGE_CACHE, a folder that can be copied here",
+                   context->options.offline ? "--offline" : "COLLFORGE_OFFLINE", list.text);
+}
+
+cf_status cf_tools_fetch(const struct cf_request *request, struct cf_tools *tools)
+{
+    const struct cf_context *context = request->context;
+
+    if (tools->missing_count == 0)
+        return CF_OK;
+    if (context->options.offline || context->settings.offline)
+        return refuse_offline(context, tools);
+    for (size_t i = 0; i < tools->missing_count; i++) {
+        cf_status status = cf_cache_fetch(context, &tools->missing[i]);
+
+        if (status != CF_OK)
+            return status;
+    }
+    find_programs(request, tools);
+    if (tools->missing_count > 0)
+        return cf_fail(CF_ERROR_UNSUPPORTED, "the %s in %s does not run here: %s",
+                       tools->missing[0].name, cf_cache_folder(context), tools->missing[0].remedy);
+    return CF_OK;
+}

@@ -1,0 +1,22 @@
+/* The programs that a build drives, and getting the parts that are missing. */
+#ifndef CF_BUILDER_BUILD_TOOLS_H
+#define CF_BUILDER_BUILD_TOOLS_H
+
+#include "builder/build/request.h"
+#include "builder/toolchain/cache.h"
+
+struct cf_tools {
+    const char *cmake; /* each is a path, or NULL if it is missing or not needed */
+    const char *ninja;
+    const char *rpmbuild;
+    struct cf_part *missing; /* toolkits too */
+    size_t missing_count;
+};
+
+/* Looks on PATH and in the cache. */
+void cf_tools_find(const struct cf_request *request, struct cf_tools *tools);
+
+/* Fetches what is missing; offline, fails with a list of all of it. */
+cf_status cf_tools_fetch(const struct cf_request *request, struct cf_tools *tools);
+
+#endif
