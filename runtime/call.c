@@ -3,8 +3,9 @@
 #include "runtime/region.h"
 #include <string.h>
 
-/* Stands in for the second parameter of a kernel that is launched only to agree. */
-static const unsigned char no_arguments[4096];
+/* Zeros for the second parameter of a kernel launched only to agree, of the most that CUDA allows.
+ */
+static unsigned char no_arguments[32764];
 
 static cf_plan agreement_plan(const cf_comm *comm)
 {
@@ -65,61 +66,86 @@ static enum cf_refusal make_plan(const cf_comm *comm, const struct cf_module *mo
     return cf_plan_check(comm, module, plan);
 }
 
-static cf_status enqueue(cf_comm *comm, const struct cf_module *module, const cf_call *call)
-{
+/* How far a call has got. */
+struct attempt {
+    enum cf_refusal refusal; /* with the thread's last error as its detail */
     struct cf_capture *capture;
-    enum cf_refusal refusal;
+    bool launched;
+};
+
+static cf_status enqueue(cf_comm *comm, const struct cf_module *module, const cf_call *call,
+                         CUstream stream, struct attempt *attempt)
+{
     bool moves_data;
     cf_plan plan = {0};
     cf_launch launch;
-    cf_status status = cf_order_before(&comm->order, call->stream, &capture);
+    cf_status status = cf_order_before(&comm->order, stream, &attempt->capture);
 
     if (status != CF_OK)
         return status;
-    refusal = cf_call_check(comm, call, capture != NULL);
-    if (!refusal && call->count > 0)
-        refusal = make_plan(comm, module, call, &plan);
-    moves_data = !refusal && call->count > 0;
+    if (!attempt->refusal)
+        attempt->refusal = cf_call_check(comm, call, attempt->capture != NULL);
+    if (!attempt->refusal && call->count > 0)
+        attempt->refusal = make_plan(comm, module, call, &plan);
+    moves_data = !attempt->refusal && call->count > 0;
     if (!moves_data)
         plan = agreement_plan(comm);
     launch = moves_data ? data_launch(comm, call, &plan) : agreement_launch(comm);
     cf_signature_pack(launch.signature, (size_t)(module - comm->modules.items), call, &plan,
-                      refusal);
+                      attempt->refusal);
 
-    status =
-        launch_kernel(module, &plan, &launch, moves_data ? call->arguments : NULL, call->stream);
-    if (status == CF_OK)
-        status = cf_order_after(&comm->order, call->stream, capture);
-    if (status == CF_OK && refusal)
-        return cf_fail(CF_ERROR_REFUSED,
-                       "rank %d refuses %s: %s. The call fails on every rank; after cf_comm_sync "
-                       "the communicator works again",
-                       comm->bootstrap.rank, module->op->name, cf_last_error());
-    return status;
+    status = launch_kernel(module, &plan, &launch, moves_data ? call->arguments : NULL, stream);
+    attempt->launched = status == CF_OK;
+    return attempt->launched ? cf_order_after(&comm->order, stream, attempt->capture) : status;
+}
+
+/* The peers count on every call. One that this rank dropped would pair up all later ones wrongly.
+ */
+static cf_status announce(cf_comm *comm, const struct cf_module *module, const cf_call *call)
+{
+    struct attempt attempt = {0};
+    cf_status status;
+
+    if (comm->context_ranks > 1 && (!call->stream || call->stream == CU_STREAM_LEGACY))
+        status = cf_fail(CF_ERROR_ARGUMENT,
+                         "ranks that share a CUDA context would wait for each other on its default "
+                         "stream: give each a stream of its own");
+    else
+        status = enqueue(comm, module, call, call->stream, &attempt);
+    if (status != CF_OK && !attempt.capture && !attempt.launched) {
+        attempt.refusal = CF_REFUSAL_STREAM;
+        status = enqueue(comm, module, call, comm->gpu.stream, &attempt);
+    }
+    if (status != CF_OK && !attempt.capture)
+        cf_comm_break(comm);
+    if (status != CF_OK || !attempt.refusal)
+        return status;
+    return cf_fail(CF_ERROR_REFUSED,
+                   "rank %d refuses %s: %s. The call fails on every rank; once all have called "
+                   "cf_comm_sync, the communicator works again",
+                   comm->bootstrap.rank, module->op->name, cf_last_error());
 }
 
 static cf_status submit(cf_comm *comm, const cf_call *call)
 {
     const struct cf_module *module;
     struct cf_visit visit;
+    cf_status earlier;
     cf_status status;
 
     if (!call || call->size < offsetof(cf_call, refusal) + sizeof call->refusal)
         return cf_fail(CF_ERROR_ARGUMENT, "cf_call_submit: set the call's size to sizeof(cf_call)");
     status = cf_modules_find(&comm->modules, call->op, &module);
-    if (status == CF_OK)
-        status = cf_comm_check(comm);
     if (status != CF_OK)
         return status;
-    /* This cannot be announced to the others: even that kernel would block theirs. */
-    if (comm->context_ranks > 1 && (!call->stream || call->stream == CU_STREAM_LEGACY))
-        return cf_fail(CF_ERROR_ARGUMENT,
-                       "ranks that share a CUDA context would wait for each other on its default "
-                       "stream: give each a stream of its own");
+    earlier = cf_comm_check(comm);
+    if (cf_status_lasts(earlier))
+        return earlier;
+    /* Behind a latched error, the kernel refuses the call by itself. */
     visit = cf_gpu_enter(&comm->gpu);
-    status = enqueue(comm, module, call);
+    status = announce(comm, module, call);
     cf_gpu_leave(&comm->gpu, visit);
-    return status;
+    return earlier != CF_OK ? cf_comm_check(comm) : status;
 }
 
 cf_status cf_call_submit(cf_comm *comm, const cf_call *call)

@@ -24,16 +24,23 @@ static enum cf_refusal check_values(const cf_comm *comm, const cf_call *call)
     return CF_REFUSAL_NONE;
 }
 
-static bool is_known_to_cuda(const void *address)
+static bool is_in_reach(const struct cf_gpu *gpu, const void *address)
 {
+    CUdeviceptr at = (CUdeviceptr)address;
+    CUdeviceptr seen_from_here;
     unsigned type;
 
-    return cf_cu.pointer_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)address) ==
-           CUDA_SUCCESS;
+    if (cf_cu.pointer_attribute(&seen_from_here, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, at) ==
+        CUDA_SUCCESS)
+        return true;
+    /* What CUDA knows but cannot reach from here belongs to another GPU. */
+    return gpu->reads_pageable &&
+           cf_cu.pointer_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, at) != CUDA_SUCCESS;
 }
 
+/* With no `gpu`, the driver is not asked. */
 static enum cf_refusal check_buffer(const cf_buffer *buffer, const char *name, cf_dtype dtype,
-                                    bool ask_driver)
+                                    const struct cf_gpu *gpu)
 {
     if (buffer->bytes == 0)
         return CF_REFUSAL_NONE;
@@ -42,7 +49,7 @@ static enum cf_refusal check_buffer(const cf_buffer *buffer, const char *name, c
     if ((uintptr_t)buffer->address % cf_dtype_size(dtype) != 0)
         return cf_fail(CF_REFUSAL_BUFFER, "%s (%p) is not aligned for %s", name, buffer->address,
                        cf_dtype_name(dtype));
-    if (ask_driver && !is_known_to_cuda(buffer->address))
+    if (gpu && !is_in_reach(gpu, buffer->address))
         return cf_fail(CF_REFUSAL_BUFFER, "%s (%p) is not memory that the GPU can reach", name,
                        buffer->address);
     return CF_REFUSAL_NONE;
@@ -68,13 +75,13 @@ static enum cf_refusal check_overlap(const cf_call *call)
 enum cf_refusal cf_call_check(const cf_comm *comm, const cf_call *call, bool capturing)
 {
     /* Memory that a graph allocates does not exist yet while it is captured. */
-    bool ask_driver = !capturing && !comm->gpu.reads_pageable;
+    const struct cf_gpu *gpu = capturing ? NULL : &comm->gpu;
     enum cf_refusal refusal = check_values(comm, call);
 
     if (!refusal)
-        refusal = check_buffer(&call->send, "send", call->dtype, ask_driver);
+        refusal = check_buffer(&call->send, "send", call->dtype, gpu);
     if (!refusal)
-        refusal = check_buffer(&call->recv, "recv", call->dtype, ask_driver);
+        refusal = check_buffer(&call->recv, "recv", call->dtype, gpu);
     return refusal ? refusal : check_overlap(call);
 }
 

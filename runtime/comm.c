@@ -17,8 +17,11 @@ const char *cf_version(void)
 
 cf_status cf_comm_result(cf_comm *comm, cf_status status)
 {
-    if (status != CF_OK)
-        memcpy(comm->error, cf_last_error(), strlen(cf_last_error()) + 1);
+    if (status == CF_OK)
+        return CF_OK;
+    pthread_mutex_lock(&comm->lock);
+    memcpy(comm->error, cf_last_error(), strlen(cf_last_error()) + 1);
+    pthread_mutex_unlock(&comm->lock);
     return status;
 }
 
@@ -56,7 +59,7 @@ static cf_status prepare(cf_comm *comm, const cf_comm_config *given, int rank,
     if (status == CF_OK)
         status = cf_settings_read(CF_SETTINGS_RUNTIME, settings);
     comm->patience =
-        (struct cf_patience){FALLBACK_TIMEOUT_NS, config.progress, config.progress_context};
+        (struct cf_patience){FALLBACK_TIMEOUT_NS, config.progress, config.progress_context, NULL};
     if (status != CF_OK)
         return status;
     comm->patience.timeout_ns =
@@ -86,12 +89,14 @@ static cf_status tear_down(cf_comm *comm)
 
         if (comm->order.latest)
             status = cf_comm_drain(comm);
-        /* An abort may still be on its way to the peers. */
+        /* Another thread may still be in the cf_comm_abort that ended those calls. */
+        pthread_mutex_lock(&comm->lock);
+        pthread_mutex_unlock(&comm->lock);
         if (status == CF_OK && comm->gpu.stream)
-            status = cf_gpu_finish(&comm->gpu, &comm->patience);
+            status = cf_comm_leave(comm);
         if (status == CF_ERROR_TIMEOUT || status == CF_ERROR_ABORTED) {
             /* A kernel may yet start, and needs its memory for long enough to see the abort. */
-            cf_comm_abort(comm);
+            cf_comm_break(comm);
             cf_log(CF_LOG_WARN, "a call is still queued, so its GPU memory is not freed");
             comm->gpu.retained = false;
         } else {
@@ -103,6 +108,7 @@ static cf_status tear_down(cf_comm *comm)
         cf_gpu_release(&comm->gpu);
     }
     cf_bootstrap_close(&comm->bootstrap);
+    pthread_mutex_destroy(&comm->lock);
     free(comm);
     return status;
 }
@@ -139,8 +145,11 @@ cf_status cf_comm_init(const cf_unique_id *id, int rank, int ranks, const cf_com
     if (!made)
         return cf_fail_memory();
 
+    pthread_mutex_init(&made->lock, NULL);
     status = prepare(made, config, rank, &settings);
-    status = cf_bootstrap_join(&made->bootstrap, &fields, rank, ranks, &made->patience, status);
+    made->bootstrap_patience = made->patience;
+    status = cf_bootstrap_join(&made->bootstrap, &fields, rank, ranks, &made->bootstrap_patience,
+                               status);
     if (status == CF_OK) {
         struct cf_visit visit = cf_gpu_enter(&made->gpu);
 
@@ -178,5 +187,14 @@ int cf_comm_device(const cf_comm *comm)
 
 const char *cf_comm_error(const cf_comm *comm)
 {
-    return comm ? comm->error : cf_last_error();
+    /* A copy, since another thread's cf_comm_status may write the message at any time. */
+    static _Thread_local char message[CF_MESSAGE_MAX];
+    pthread_mutex_t *lock = comm ? (pthread_mutex_t *)&comm->lock : NULL;
+
+    if (!comm)
+        return cf_last_error();
+    pthread_mutex_lock(lock);
+    memcpy(message, comm->error, sizeof message);
+    pthread_mutex_unlock(lock);
+    return message;
 }

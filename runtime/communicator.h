@@ -2,6 +2,8 @@
 #ifndef CF_RUNTIME_COMMUNICATOR_H
 #define CF_RUNTIME_COMMUNICATOR_H
 
+#include <pthread.h>
+
 #include "base/settings.h"
 #include "runtime/modules.h"
 #include "runtime/order.h"
@@ -16,6 +18,7 @@ struct cf_placement {
 
 struct cf_comm {
     struct cf_patience patience;
+    struct cf_patience bootstrap_patience; /* the same, but ended by an abort */
     struct cf_bootstrap bootstrap;
     struct cf_gpu gpu;
     struct cf_modules modules;
@@ -30,6 +33,7 @@ struct cf_comm {
     cf_region *regions;
     uint64_t region_serial;
 
+    pthread_mutex_t lock; /* for `error`, and held all through cf_comm_abort */
     char error[CF_MESSAGE_MAX];
 };
 
@@ -51,6 +55,17 @@ cf_status cf_comm_launch_test(cf_comm *comm, uint64_t timeout_ns);
 
 /* The error that kernels or cf_comm_abort have left, if any. */
 cf_status cf_comm_check(const cf_comm *comm);
+
+static inline bool cf_status_lasts(cf_status status)
+{
+    return status != CF_OK && status != CF_ERROR_MISMATCH && status != CF_ERROR_REFUSED;
+}
+
+/* Aborts, leaving the thread's last error as it is. */
+CUresult cf_comm_break(cf_comm *comm);
+
+/* Tells the peers that this rank, whose calls have all ended, will make no more. */
+cf_status cf_comm_leave(cf_comm *comm);
 
 /* Waits until the calls issued so far have ended, well or not. */
 cf_status cf_comm_drain(cf_comm *comm);

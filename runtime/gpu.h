@@ -10,6 +10,7 @@
 struct cf_pinned {
     cf_report report;
     uint64_t epoch_sample; /* a copy of the device's epoch, to tell a long queue from a stuck one */
+    uint64_t leaving;      /* the source for cf_scratch.left */
 };
 
 struct cf_gpu {

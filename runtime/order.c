@@ -53,10 +53,10 @@ cf_status cf_order_before(struct cf_order *order, CUstream stream, struct cf_cap
         return cf_driver_check(result, "use the stream");
     if (state == CU_STREAM_CAPTURE_STATUS_NONE)
         return cf_driver_check(before_eager(order, stream), "order the call after the last one");
-    if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE)
-        return cf_driver_check(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "capture the call");
 
     *capture = find_capture(order, id, graph);
+    if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+        return cf_driver_check(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "capture the call");
     for (size_t i = 0; i < tail_count; i++)
         if (tail[i] == (*capture)->last_call)
             return CF_OK;

@@ -175,7 +175,10 @@ static cf_status register_region(cf_comm *comm, void *buffer, size_t bytes, cf_r
     }
     region->address = (uintptr_t)buffer;
     region->bytes = bytes;
-    status = map_peers(comm, region, cf_comm_drain(comm));
+    status = cf_comm_drain(comm);
+    if (status == CF_OK && cf_status_lasts(cf_comm_check(comm)))
+        status = cf_comm_check(comm);
+    status = map_peers(comm, region, status);
     if (status != CF_OK) {
         free_region(region);
         return status;
@@ -197,6 +200,9 @@ cf_status cf_comm_register(cf_comm *comm, void *buffer, size_t bytes, cf_region 
         return cf_comm_fail_null(__func__);
     visit = cf_gpu_enter(&comm->gpu);
     status = register_region(comm, buffer, bytes, region);
+    /* To the bootstrap, an abort looks like a timeout. */
+    if (status != CF_OK && __atomic_load_n(comm->bootstrap_patience.cancel, __ATOMIC_RELAXED))
+        status = cf_comm_check(comm);
     cf_gpu_leave(&comm->gpu, visit);
     return cf_comm_result(comm, status);
 }

@@ -46,6 +46,11 @@ cf_status cf_registry_check(const cf_op *op)
                        "the op %s was built for op ABI %u and this library has %d: rebuild it "
                        "against this Collforge",
                        op->name, op->abi, CF_OP_ABI);
+    if (op->size > sizeof *op)
+        return cf_fail(CF_ERROR_UNSUPPORTED,
+                       "the op %s was built against a later Collforge than this library: update "
+                       "the library, or rebuild the op",
+                       op->name);
     if (op->size < offsetof(cf_op, switch_points) + sizeof op->switch_points || !op->image ||
         !op->plan || !op->kernels || !op->kernels[0])
         return cf_fail(CF_ERROR_ARGUMENT,

@@ -217,6 +217,7 @@ cf_status cf_comm_set_up(cf_comm *comm, const struct cf_settings *settings)
         .rank = bootstrap->rank,
         .ranks = bootstrap->ranks,
     };
+    comm->bootstrap_patience.cancel = &comm->gpu.pinned->report.abort;
     warn_of_few_queues(comm);
     cf_log(CF_LOG_INFO, "rank %d of %d on GPU %d (%s): up to %u blocks, %zu MiB of scratch, %s",
            bootstrap->rank, bootstrap->ranks, comm->gpu.device, comm->gpu.name,

@@ -26,6 +26,7 @@ void cf_signature_pack(uint64_t signature[CF_FIELDS], size_t op, const cf_call *
 static const char *refusal_text(uint64_t refusal)
 {
     static const char *const texts[] = {
+        [CF_REFUSAL_LATCHED] = "cf_comm_sync has yet to report an earlier error there",
         [CF_REFUSAL_OP] = "the op does not accept its arguments",
         [CF_REFUSAL_MEMORY] = "its kind of memory is not supported",
         [CF_REFUSAL_TYPE] = "its type or reduction is unknown",
@@ -33,6 +34,7 @@ static const char *refusal_text(uint64_t refusal)
         [CF_REFUSAL_SIZE] = "its count is too large",
         [CF_REFUSAL_BUFFER] = "a buffer is NULL, misaligned or not GPU memory",
         [CF_REFUSAL_OVERLAP] = "its buffers overlap without being in place",
+        [CF_REFUSAL_STREAM] = "it cannot launch on the stream that it was given",
     };
 
     return refusal < CF_COUNT_OF(texts) ? texts[refusal] : "its reason is unknown here";

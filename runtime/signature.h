@@ -7,13 +7,14 @@
 /* Why a rank refuses a call. These travel between ranks, so the values are fixed. */
 enum cf_refusal {
     CF_REFUSAL_NONE,
-    CF_REFUSAL_OP,
+    CF_REFUSAL_OP = CF_REFUSAL_LATCHED + 1,
     CF_REFUSAL_MEMORY,
     CF_REFUSAL_TYPE,
     CF_REFUSAL_ROOT,
     CF_REFUSAL_SIZE,
     CF_REFUSAL_BUFFER,
-    CF_REFUSAL_OVERLAP
+    CF_REFUSAL_OVERLAP,
+    CF_REFUSAL_STREAM
 };
 
 /* Fills the fields that must be equal. `op` is the index of the op's module. */

@@ -33,6 +33,8 @@ uint64_t cf_wait_left(const struct cf_wait *wait)
 {
     uint64_t elapsed = elapsed_since(wait->start);
 
+    if (wait->patience->cancel && __atomic_load_n(wait->patience->cancel, __ATOMIC_RELAXED))
+        return 0;
     return elapsed < wait->limit ? wait->limit - elapsed : 0;
 }
 

@@ -12,6 +12,7 @@ struct cf_patience {
     uint64_t timeout_ns;
     void (*progress)(void *context);
     void *context;
+    const uint64_t *cancel; /* if set, time is up as soon as that word is not 0 */
 };
 
 struct cf_wait {

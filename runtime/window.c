@@ -6,6 +6,8 @@
 #include "runtime/socket.h"
 #include "runtime/vmm.h"
 
+_Static_assert(sizeof(cf_scratch) % CF_PIECE_ALIGN == 0, "the staging area is aligned");
+
 static CUmemAllocationProp properties(const struct cf_gpu *gpu)
 {
     return (CUmemAllocationProp){

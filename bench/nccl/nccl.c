@@ -191,7 +191,8 @@ void cf_nccl_open(struct cf_contender *contender, const struct cf_seat *seat,
         NCCL(nccl.new_id(&id));
     cf_team_broadcast(member, &id, sizeof id);
     NCCL(nccl.init(&state->comm, member->ranks, id, member->rank, &config));
-    *contender = (struct cf_contender){.state = state,
+    *contender = (struct cf_contender){.seat = seat,
+                                       .state = state,
                                        .call = call,
                                        .check = check,
                                        .abort = abort_calls,

@@ -11,6 +11,8 @@ enum {
     TIMEOUT_S = 20
 };
 
+bool rig_may_lack_code;
+
 void rig_fail(const char *file, int line, const char *condition, const char *format, ...)
 {
     char message[CF_MESSAGE_MAX];
@@ -189,7 +191,7 @@ static int find_gpu(const struct cf_member *member, void *context)
     cf_comm *comm = NULL;
 
     (void)context;
-    if (!obstacle && cf_team_join(member, NULL, &comm) == CF_ERROR_NO_CODE)
+    if (!obstacle && rig_may_lack_code && cf_team_join(member, NULL, &comm) == CF_ERROR_NO_CODE)
         obstacle = cf_last_error();
     if (obstacle)
         printf("skipped: %s\n", obstacle);

@@ -1,7 +1,7 @@
 /*
  * The GPU tests' harness. It needs no test library, so the programs run on any node with a driver.
  *
- * A program runs the scenarios that its arguments name, or all. With no GPU, or no code for it, it
+ * A program runs the scenarios that its arguments name, or all. With no GPU it
  * exits with 77, which means skipped. CF_TEST_PLACEMENT=processes or threads overrides each
  * scenario's own.
  */
@@ -56,6 +56,9 @@ struct layout {
     size_t send_skew; /* elements past a 256-byte boundary */
     size_t recv_skew;
 };
+
+/* Set before rig_main by a program whose op needs a newer GPU than the built-in ones. */
+extern bool rig_may_lack_code;
 
 int rig_main(int argc, char **argv, const struct scenario *scenarios, size_t count);
 

@@ -95,5 +95,6 @@ int main(int argc, char **argv)
         {"rmsnorm", rmsnorm, 2, PROCESSES, 0},
     };
 
+    rig_may_lack_code = true;
     return rig_main(argc, argv, scenarios, CF_COUNT_OF(scenarios));
 }

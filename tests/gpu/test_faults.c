@@ -10,7 +10,7 @@ static void verify_no_output(const struct rig *rig, const struct cf_workload *wo
     rig_verify_untouched(rig, workload->recv, cf_workload_recv_bytes(workload, rig->seat.member));
 }
 
-/* The last rank makes the odd call. The good call behind it must be skipped on every rank. */
+/* The last rank makes the odd call. The good call behind it must fail on every rank. */
 static void expect_mismatch(struct rig *rig, struct cf_workload usual, struct cf_workload odd,
                             const char *usual_text, const char *odd_text)
 {
@@ -98,6 +98,46 @@ static void refusal(struct rig *rig)
     expect_refusal(rig, good, bad, "the root is 3");
 }
 
+/* Rank 1 clears its error at once, and rank 0 a call later. No call may meet the wrong partner. */
+static void sync_apart(struct rig *rig)
+{
+    struct cf_workload workload = rig_workload(CF_ALLREDUCE, SMALL, 0);
+
+    rig_place(rig, &workload, apart);
+    rig_prepare(rig, &workload);
+    if (rig->rank == 1) {
+        EXPECT(rig,
+               cf_allreduce(rig->comm, workload.send, workload.recv, SMALL, CF_F32, CF_SUM,
+                            CF_MEMORY_GPU, NULL),
+               CF_ERROR_REFUSED, "a stream of its own");
+        EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_REFUSED, "call 1: rank 1");
+    } else {
+        OK(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream));
+    }
+    cf_workload_call(&workload, rig->comm, rig->seat.stream);
+    EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_REFUSED,
+           rig->rank == 1 ? "call 2: rank 0" : "call 1: rank 1");
+    verify_no_output(rig, &workload);
+    rig_run_each(rig, apart);
+}
+
+/* Rank 1 gives up at the first error, while rank 0 has queued another call. */
+static void leave_after_error(struct rig *rig)
+{
+    struct cf_workload workload = rig_workload(CF_ALLREDUCE, SMALL + (size_t)rig->rank, 0);
+
+    rig_place(rig, &workload, apart);
+    OK(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream));
+    if (rig->rank == 0) {
+        cf_workload_call(&workload, rig->comm, rig->seat.stream);
+        EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_PEER, "call 2: rank 1");
+        EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_PEER, "has left");
+    }
+    CHECK(cf_comm_destroy(rig->comm) == (rig->rank == 0 ? CF_ERROR_PEER : CF_ERROR_MISMATCH), "%s",
+          cf_last_error());
+    rig->comm = NULL;
+}
+
 static void absent_rank(struct rig *rig)
 {
     static const size_t counts[] = {SMALL, LARGE};
@@ -176,6 +216,8 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {"mismatch", mismatch, 3, THREADS, 0},
         {"refusal", refusal, 3, THREADS, 0},
+        {"sync_apart", sync_apart, 2, THREADS, 0},
+        {"leave_after_error", leave_after_error, 2, PROCESSES, 0},
         {"absent_rank", absent_rank, 3, THREADS, 0},
         {"abort_ends_waits", abort_ends_waits, 3, PROCESSES, 0},
         {"leave_early", leave_early, 3, PROCESSES, 0},

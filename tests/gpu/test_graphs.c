@@ -89,6 +89,45 @@ static void mixed(struct rig *rig)
     mix(rig, 30);
 }
 
+/* With nothing between them, a fast rank's next call overlaps the end of a slow rank's last. */
+static void back_to_back(struct rig *rig)
+{
+    enum {
+        BURST = 19,
+        SLOT = 3400000
+    };
+    static const size_t counts[] = {LARGE, MEDIUM_BYTES / 4, SMALL};
+    struct cf_workload calls[BURST];
+    cf_region *regions[2];
+
+    for (size_t i = 0; i < BURST; i++) {
+        calls[i] = rig_workload(i / 2 % CF_COLLECTIVES, counts[i / 6 % 3] - i % 2 * 200, 0);
+        rig_place(rig, &calls[i], (struct layout){false, i * SLOT, i * SLOT});
+    }
+    for (int registered = 0; registered < 2; registered++) {
+        CUgraphExec graph;
+
+        if (registered)
+            rig_register(rig, true, regions);
+        graph = rig_capture(rig, calls, BURST);
+        for (int round = 0; round < 20; round++)
+            run_round(rig, graph, calls, BURST, false);
+    }
+}
+
+/* One rank's output is in host memory, so it is still emptying a stage when its peers move on. */
+static void slow_receiver(struct rig *rig)
+{
+    void *host;
+
+    if (rig->rank == 1) {
+        CF_CUDA(cf_cuda.alloc_pinned(&host, rig->arena_bytes, CU_MEMHOSTALLOC_DEVICEMAP));
+        rig->arena[1] = host;
+    }
+    rig_barrier(rig);
+    back_to_back(rig);
+}
+
 static char *epoch_address(const struct rig *rig)
 {
     return (char *)(uintptr_t)CF_WINDOW_FIELD(&rig->comm->window, rig->rank, epoch);
@@ -228,6 +267,8 @@ int main(int argc, char **argv)
         {"capture_first", capture_first, 4, PROCESSES, 0},
         {"replay_with_late_rank", replay_with_late_rank, 4, THREADS, 0},
         {"mixed", mixed, 4, THREADS, 0},
+        {"back_to_back", back_to_back, 3, THREADS, 256 << 20},
+        {"slow_receiver", slow_receiver, 3, THREADS, 256 << 20},
         {"epoch_wrap", epoch_wrap, 3, THREADS, 0},
         {"stale_flags", stale_flags, 2, THREADS, 0},
         {"graph_outlives_registration", graph_outlives_registration, 2, PROCESSES, 0},

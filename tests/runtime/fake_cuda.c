@@ -13,7 +13,8 @@
 enum {
     INVALID_VALUE = 1,
     OUT_OF_MEMORY = 2,
-    INVALID_CONTEXT = 201
+    INVALID_CONTEXT = 201,
+    NOT_READY = 600
 };
 enum {
     MULTIPROCESSOR_COUNT = 16,
@@ -125,7 +126,7 @@ DOES(cuStreamGetCaptureInfo_v2, (uintptr_t stream, int *state), *state = 0)
 CREATES(cuEventCreate, (uintptr_t *event, unsigned flags), *event = 1)
 DESTROYS(cuEventDestroy_v2, (uintptr_t event), (void)0)
 DOES(cuEventRecord, (uintptr_t event, uintptr_t stream), (void)0)
-DOES(cuEventQuery, (uintptr_t event), fake_cuda.waits++)
+DOES(cuEventQuery, (uintptr_t event), fake_cuda.waits++; if (fake_cuda.stuck) return NOT_READY)
 DOES(cuEventElapsedTime, (float *milliseconds), *milliseconds = 1)
 
 CREATES(cuMemAlloc_v2, (void **memory, size_t size), *memory = calloc(1, size))
@@ -134,7 +135,8 @@ CREATES(cuMemHostAlloc, (void **memory, size_t size, unsigned flags), *memory = 
 DESTROYS(cuMemFreeHost, (void *memory), free(memory))
 TRIES(cuMemsetD8Async, (void *to, unsigned char byte, size_t size), memset(to, byte, size))
 TRIES(cuMemcpyAsync, (void *to, const void *from, size_t size), memcpy(to, from, size))
-TRIES(cuMemcpyHtoDAsync_v2, (void *to, const void *from, size_t size), memcpy(to, from, size))
+TRIES(cuMemcpyHtoDAsync_v2, (void *to, const void *from, size_t size),
+      usleep(fake_cuda.copy_us); memcpy(to, from, size))
 TRIES(cuMemcpyDtoHAsync_v2, (void *to, const void *from, size_t size), memcpy(to, from, size))
 /* Addresses in the first megabyte stand for memory that CUDA does not know. */
 DOES(cuPointerGetAttribute, (unsigned *value, int which, uintptr_t at),

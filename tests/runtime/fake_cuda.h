@@ -14,6 +14,8 @@ struct fake_cuda {
     int version;
     int gpus;
     int multiprocessors;
+    unsigned copy_us; /* how long a copy to the GPU takes */
+    int stuck;        /* no event ever completes */
 
     atomic_int fail_in; /* if above 0, that many calls from now one fails */
     atomic_int live;    /* things created and not yet destroyed */

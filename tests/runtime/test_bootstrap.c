@@ -132,7 +132,7 @@ static void count_call(void *calls)
 static void a_missing_hub_is_named_and_progress_is_made_meanwhile(void **state)
 {
     int calls = 0;
-    struct cf_patience busy = {CF_SECOND / 5, count_call, &calls};
+    struct cf_patience busy = {CF_SECOND / 5, count_call, &calls, NULL};
 
     (void)state;
     plan_job(2, &busy);

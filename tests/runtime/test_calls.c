@@ -1,6 +1,7 @@
 /* The launch path on the stand-in driver: what gets launched, and how errors come back. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <collforge.h>
 
@@ -99,6 +100,15 @@ static void a_refusal_is_still_announced(void **state)
                    CF_REFUSAL_MEMORY, "GPU memory only");
 }
 
+static void a_call_that_cannot_use_its_stream_is_refused_on_another(void **state)
+{
+    (void)state;
+    expect_refusal(cf_allreduce(comms[1], SEND, RECV, 1, CF_U8, CF_SUM, CF_MEMORY_GPU, NULL),
+                   CF_REFUSAL_STREAM, "a stream of its own");
+    fake_cuda.fail_in = 1;
+    expect_refusal(sum(1, SEND, RECV, 1, CF_F32), CF_REFUSAL_STREAM, "cannot launch the kernel");
+}
+
 static void what_a_rank_does_not_need_is_ignored(void **state)
 {
     (void)state;
@@ -109,7 +119,7 @@ static void what_a_rank_does_not_need_is_ignored(void **state)
     assert_true(fake_last_launch()->launch.agree_only);
 }
 
-static void calls_that_cannot_be_announced_launch_nothing(void **state)
+static void a_call_that_no_rank_can_make_launches_nothing(void **state)
 {
     int launches = fake_cuda.launches;
 
@@ -117,9 +127,6 @@ static void calls_that_cannot_be_announced_launch_nothing(void **state)
     assert_int_equal(cf_gather(comms[0], SEND, RECV, 1, CF_U8, 0, CF_MEMORY_GPU, STREAM),
                      CF_ERROR_NOT_BUILT);
     expect_text(cf_comm_error(comms[0]), "gather was not built into this package: it needs CC 9.0");
-    assert_int_equal(cf_allreduce(comms[0], SEND, RECV, 1, CF_U8, CF_SUM, CF_MEMORY_GPU, NULL),
-                     CF_ERROR_ARGUMENT);
-    expect_text(cf_comm_error(comms[0]), "a stream of its own");
     assert_int_equal(cf_scatter(NULL, SEND, RECV, 1, CF_U8, 0, CF_MEMORY_GPU, STREAM),
                      CF_ERROR_ARGUMENT);
     assert_int_equal(fake_cuda.launches, launches);
@@ -136,7 +143,9 @@ static void a_latched_error_fails_calls_until_sync_reports_it(void **state)
                sizeof *report->signature);
     }
     report->latched = 7;
+    fake_cuda.launches = 0;
     assert_int_equal(sum(0, SEND, RECV, 1, CF_F32), CF_ERROR_MISMATCH);
+    assert_int_equal(fake_cuda.launches, 1);
     assert_int_equal(cf_comm_status(comms[0]), CF_ERROR_MISMATCH);
     assert_int_equal(cf_comm_sync(comms[0]), CF_ERROR_MISMATCH);
     expect_text(cf_comm_error(comms[0]), "call 7: rank 0 (");
@@ -156,6 +165,46 @@ static void an_abort_lasts_and_reaches_every_scratch(void **state)
             CF_BROKEN(CF_ERROR_ABORTED, 2, 0, 0));
     assert_int_equal(cf_comm_sync(comms[2]), CF_ERROR_ABORTED);
     assert_int_equal(sum(2, SEND, RECV, 1, CF_F32), CF_ERROR_ABORTED);
+}
+
+/* Thread 1 aborts rank 0, whose own thread waits for ranks that never come, and then destroys it.
+ */
+static cf_status abort_or_register(int index, void *comm)
+{
+    cf_region *region;
+    cf_status status;
+
+    if (index == 1) {
+        usleep(100000);
+        return cf_comm_abort(comm);
+    }
+    status = cf_comm_register(comm, SEND, 1000, &region);
+    return cf_comm_destroy(comm) == status ? status : CF_ERROR_SYSTEM;
+}
+
+static void an_abort_ends_a_registration_and_destroy_may_follow_at_once(void **state)
+{
+    struct outcome outcomes[2];
+
+    (void)state;
+    fake_cuda.copy_us = 200000;
+    comms[0]->bootstrap_patience.timeout_ns = UINT64_MAX;
+    run_threads(2, abort_or_register, comms[0], outcomes);
+    comms[0] = NULL;
+    fake_cuda.copy_us = 0;
+    expect_all(outcomes, 1, CF_ERROR_ABORTED, "aborted the communicator");
+    assert_int_equal(outcomes[1].status, CF_OK);
+}
+
+static void sync_gives_up_on_a_call_that_never_starts(void **state)
+{
+    (void)state;
+    comms[0]->patience.timeout_ns = 1;
+    fake_cuda.stuck = 1;
+    assert_int_equal(cf_comm_sync(comms[0]), CF_ERROR_TIMEOUT);
+    expect_text(cf_comm_error(comms[0]), "still queued behind other work");
+    fake_cuda.stuck = 0;
+    assert_int_equal(cf_comm_sync(comms[0]), CF_OK);
 }
 
 static cf_status register_send(int rank, void *regions)
@@ -226,12 +275,17 @@ int main(void)
                                         leave),
         cmocka_unit_test_setup_teardown(a_refusal_is_still_announced, join, leave),
         cmocka_unit_test_setup_teardown(what_a_rank_does_not_need_is_ignored, join, leave),
-        cmocka_unit_test_setup_teardown(calls_that_cannot_be_announced_launch_nothing, join, leave),
+        cmocka_unit_test_setup_teardown(a_call_that_no_rank_can_make_launches_nothing, join, leave),
         cmocka_unit_test_setup_teardown(a_latched_error_fails_calls_until_sync_reports_it, join,
                                         leave),
         cmocka_unit_test_setup_teardown(an_abort_lasts_and_reaches_every_scratch, join, leave),
         cmocka_unit_test_setup_teardown(only_buffers_wholly_inside_a_region_count_as_registered,
                                         join, leave),
+        cmocka_unit_test_setup_teardown(a_call_that_cannot_use_its_stream_is_refused_on_another,
+                                        join, leave),
+        cmocka_unit_test_setup_teardown(an_abort_ends_a_registration_and_destroy_may_follow_at_once,
+                                        join, leave),
+        cmocka_unit_test_setup_teardown(sync_gives_up_on_a_call_that_never_starts, join, leave),
         cmocka_unit_test(plans_stay_within_the_limits),
     };
 

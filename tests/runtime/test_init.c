@@ -184,6 +184,10 @@ static void outside_ops_are_checked_and_compared(void **state)
     assert_int_equal(cf_op_register(&op), CF_ERROR_UNSUPPORTED);
     expect_text(cf_last_error(), "rebuild it");
     op.abi = CF_OP_ABI;
+    op.size += 8;
+    assert_int_equal(cf_op_register(&op), CF_ERROR_UNSUPPORTED);
+    expect_text(cf_last_error(), "a later Collforge");
+    op.size -= 8;
     op.name = "scatter";
     assert_int_equal(cf_op_register(&op), CF_ERROR_ARGUMENT);
     expect_text(cf_last_error(), "two ops are named scatter");

@@ -20,6 +20,8 @@ static void check(void *comm)
 static void close_contender(struct cf_contender *contender)
 {
     require(cf_comm_destroy(contender->state), NULL);
+    /* Until then, other ranks may have the buffers mapped. */
+    cf_team_barrier(contender->seat->member);
     cf_seat_free(contender->send);
     cf_seat_free(contender->recv);
 }
@@ -33,6 +35,7 @@ void cf_contender_open(struct cf_contender *contender, const struct cf_seat *sea
 
     require(cf_team_join(seat->member, NULL, &comm), NULL);
     *contender = (struct cf_contender){
+        .seat = seat,
         .state = comm,
         .send = cf_seat_alloc(bytes),
         .recv = cf_seat_alloc(bytes),

@@ -1,11 +1,11 @@
-/* collforge-bench: times a collective over a range of sizes, and checks every result. */
+/* collforge-bench: times a collective over a range of sizes, and checks every sample. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "tools/bench/measure.h"
 
 static const char about[] =
-    "Times a collective over a range of sizes. Every result is compared with a CPU reference,\n"
+    "Times a collective over a range of sizes. Each sample is compared with a CPU reference,\n"
     "and a wrong one gives exit status 1.";
 
 /* With more ranks than GPUs, processes take turns unless MPS runs them together. */

@@ -7,6 +7,7 @@
 
 /* A library under test, with its communicator and buffers. */
 struct cf_contender {
+    const struct cf_seat *seat;
     void *state;
     char *send;
     char *recv;

@@ -36,6 +36,9 @@ enum cf_field {
     CF_FIELDS
 };
 
+/* The one refusal that kernels make themselves: an earlier error is still latched. */
+#define CF_REFUSAL_LATCHED 1
+
 #define CF_PLACE_SLOT_SHIFT 52
 #define CF_PLACE_UNUSED UINT64_MAX        /* no peer touches this buffer */
 #define CF_PLACE_PRIVATE (UINT64_MAX - 1) /* it is not registered */
@@ -70,7 +73,8 @@ typedef struct cf_scratch {
     uint64_t latched;  /* the call whose verdict was no; 0 again once the host has cleared it */
     uint64_t broken;   /* CF_BROKEN, from any rank */
     uint64_t registry; /* for CF_FIELD_REGISTRY */
-    uint64_t padding[13];
+    uint64_t left[CF_MAX_RANKS]; /* 1 for each rank that has destroyed its communicator */
+    uint64_t padding[45];        /* to a multiple of CF_PIECE_ALIGN */
     /*
      * The number of the next call; call 0 is the test at init. A block reads its own copy, and also
      * advances those of the blocks that this grid lacks. So all stay equal for any grid.

@@ -1,6 +1,6 @@
 /*
  * Communicators: groups of ranks that call collectives together. One thread at a time may use a
- * communicator, except that any thread may call cf_comm_abort.
+ * communicator, except that any thread may call cf_comm_abort, cf_comm_status and cf_comm_error.
  */
 #ifndef COLLFORGE_COMM_H
 #define COLLFORGE_COMM_H
@@ -52,9 +52,10 @@ cf_status cf_comm_init(const cf_unique_id *id, int rank, int ranks, const cf_com
                        cf_comm **comm);
 
 /*
- * Waits for this rank's calls, then frees the communicator and its regions whatever it returns.
- * Returns an error that cf_comm_sync has not reported. Graphs that captured its calls must not be
- * launched again. NULL is ignored.
+ * Waits for this rank's calls, then frees the communicator and its regions. Returns an error that
+ * cf_comm_sync has not cleared; the communicator is gone either way. If a call is still stuck
+ * behind other work at the timeout, its GPU memory is left allocated. Graphs that captured calls
+ * must not be launched again. NULL is ignored.
  */
 cf_status cf_comm_destroy(cf_comm *comm);
 
@@ -71,7 +72,8 @@ cf_status cf_comm_status(cf_comm *comm);
 
 /*
  * Waits for the calls issued so far, graph launches included, and reports a latched error. A
- * mismatch or refusal is then cleared, and the communicator works again. Other errors last.
+ * mismatch or refusal is then cleared, and the communicator works again. Other errors last, except
+ * for the timeout for a call that has yet to start.
  */
 cf_status cf_comm_sync(cf_comm *comm);
 
@@ -86,8 +88,9 @@ const char *cf_comm_error(const cf_comm *comm);
 cf_status cf_comm_register(cf_comm *comm, void *buffer, size_t bytes, cf_region **region);
 
 /*
- * Ends a registration on this rank, once its own calls have finished; peers take no part. Call it
- * before freeing the buffer. NULL is ignored.
+ * Ends a registration on this rank, once its own calls have finished; peers take no part. CUDA lets
+ * cudaMalloc memory be freed only after other processes have unmapped it, which they do in their
+ * own cf_comm_deregister or cf_comm_destroy. NULL is ignored.
  */
 cf_status cf_comm_deregister(cf_comm *comm, cf_region *region);
 

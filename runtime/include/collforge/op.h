@@ -24,7 +24,6 @@ typedef struct cf_buffer {
     int shared;   /* peers would touch it directly, were it registered */
 } cf_buffer;
 
-/* Later releases add fields at the end, with 0 as the default. */
 typedef struct cf_call {
     size_t size; /* sizeof(cf_call) */
     const cf_op *op;
@@ -70,7 +69,11 @@ typedef struct cf_plan {
     const char *refusal; /* if set, why the call is beyond these limits; all ranks then fail */
 } cf_plan;
 
-/* Later releases add fields at the end, with 0 as the default. */
+/*
+ * Later releases add fields at the end of cf_call, cf_limits, cf_plan and cf_image, with 0 as the
+ * default, and then make this struct larger too. So its size tells which fields an op knows, and a
+ * library turns down an op that is newer than itself.
+ */
 struct cf_op {
     size_t size;
     unsigned abi;

@@ -24,20 +24,24 @@ class Call
         cf_scratch *own = scratch_of(launch, launch.rank);
         const uint64_t epoch = load_relaxed(&own->epoch[blockIdx.x]);
         const Pair halt = load_pair(&own->latched);
-        const uint64_t field = is_listener() ? own_field() : 0;
-        bool halted = false;
+        uint64_t field = is_listener() ? own_field() : 0;
 
         if (threadIdx.x == 0) {
             block.epoch = epoch;
             block.rejected = 0;
             block.incomplete = 0;
             block.staged = 0;
-            halted = (halt.low | halt.high) != 0 && must_skip(launch, halt, epoch);
+            block.gate = (halt.low | halt.high) == 0 ? open : find_gate(launch, halt, epoch);
         }
         if (listener() < CF_FIELDS)
             block.signature[launch.rank][listener()] = field;
-        if (__syncthreads_or(halted))
+        __syncthreads();
+        const int gate = block.gate;
+
+        if (gate == broken)
             return false;
+        if (gate == latched && listener() % CF_FIELDS == CF_FIELD_REFUSAL)
+            field = CF_REFUSAL_LATCHED;
         flag_ = flag_of(epoch);
         if (blockIdx.x == 0 && is_listener() && speaker() != launch.rank)
             send_field(field);
@@ -46,11 +50,12 @@ class Call
             own->epoch[i] = epoch + 1;
         if ((epoch + 1) % CF_SWEEP_PERIOD == 0)
             sweep(own, epoch);
-        if (launch.agree_only) {
-            agree();
-            return false;
-        }
-        return true;
+        if (gate == open && !launch.agree_only)
+            return true;
+        listen();
+        if (gate == open)
+            verdict();
+        return false;
     }
 
     // The block's last CF_LISTENERS threads wait for the signatures; the others pass through.
@@ -177,6 +182,14 @@ class Call
     }
 
   private:
+    // Behind a latched error a call moves no data, but still takes its epoch and is refused to the
+    // peers. So the n-th calls of all ranks always meet, wherever each rank clears its error.
+    enum Gate {
+        open,
+        latched,
+        broken
+    };
+
     uint32_t flag_ = 0;
     bool failed_ = false;
 
@@ -267,24 +280,22 @@ class Call
                                         place % (UINT64_C(1) << CF_PLACE_SLOT_SHIFT));
     }
 
-    // All ranks latch at the same call, so all skip the same calls and stay in step.
-    static CF_COLD bool must_skip(const cf_launch &launch, Pair halt, uint64_t epoch)
+    static CF_COLD Gate find_gate(const cf_launch &launch, Pair halt, uint64_t epoch)
     {
-        const uint64_t latched = halt.low;
-        const uint64_t broken = halt.high;
+        const uint64_t latched_call = halt.low;
 
-        if (broken != 0) {
-            store_relaxed(&launch.report->broken, broken);
-            return true;
+        if (halt.high != 0) {
+            store_relaxed(&launch.report->broken, halt.high);
+            return broken;
         }
         // Block 0 of this very call may have latched already.
-        if (latched == epoch)
-            return false;
-        if (load_relaxed(&launch.report->cleared) != latched)
-            return true;
+        if (latched_call == epoch)
+            return open;
+        if (load_relaxed(&launch.report->cleared) != latched_call)
+            return latched;
         if (blockIdx.x == 0)
             store_relaxed(&scratch_of(launch, launch.rank)->latched, 0);
-        return false;
+        return open;
     }
 
     static CF_COLD void latch(const cf_launch &launch)

@@ -22,6 +22,7 @@ struct BlockState {
     uint64_t epoch;
     uint64_t signature[CF_MAX_RANKS][CF_FIELDS];
     char *buffer[2][CF_MAX_RANKS]; // each rank's send and recv, where they are shared
+    int gate;                      // a Call::Gate
     volatile int rejected;         // the signatures differ, or a rank refuses
     volatile int incomplete;       // a signature never came
     volatile int staged;           // some buffer is out of some rank's reach
@@ -43,7 +44,8 @@ CF_INLINE uint64_t now_ns()
 // Returns when the wait began, to be passed in again, or 0 if it must end.
 CF_COLD uint64_t review_wait(const cf_launch &launch, uint64_t since, int peer)
 {
-    const uint64_t now = now_ns() | 1;
+    constexpr uint64_t peer_has_left = 2;
+    const uint64_t now = now_ns() | 3;
     uint64_t broken = load_relaxed(&scratch_of(launch, launch.rank)->broken);
 
     if (broken == 0)
@@ -52,9 +54,15 @@ CF_COLD uint64_t review_wait(const cf_launch &launch, uint64_t since, int peer)
         // The timer is wall-clock time, and may step back.
         if (since == 0 || now < since)
             return now;
-        if (now - since < launch.timeout_ns)
+        // A peer leaves after its last write, so one more round of looks must have seen that.
+        const bool left = load_acquire(&scratch_of(launch, launch.rank)->left[peer]) != 0;
+
+        if (left && since != peer_has_left)
+            return peer_has_left;
+        if (!left && now - since < launch.timeout_ns)
             return since;
-        broken = CF_BROKEN(CF_ERROR_TIMEOUT, launch.rank, peer, block_state().epoch);
+        broken = CF_BROKEN(left ? CF_ERROR_PEER : CF_ERROR_TIMEOUT, launch.rank, peer,
+                           block_state().epoch);
     }
     launch.report->awaited[peer] = 1;
     store_release(&launch.report->broken, broken);
