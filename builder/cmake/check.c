@@ -12,6 +12,17 @@ static cf_status cut_short(const char *path)
     return cf_fail(CF_ERROR_SYSTEM, "%s is cut short or damaged: is the disk full?", path);
 }
 
+static bool last_function_ends(const char *ptx)
+{
+    const char *last = NULL;
+
+    for (const char *at = strstr(ptx, ".entry "); at; at = strstr(at + 1, ".entry "))
+        last = at;
+    for (const char *at = strstr(last ? last : ptx, "\n{\n"); at; at = strstr(at + 1, "\n{\n"))
+        last = at;
+    return !last || strstr(last, "\n}\n");
+}
+
 cf_status cf_check_ptx(struct cf_arena *arena, const char *op, const char *path)
 {
     const char *text;
@@ -19,7 +30,7 @@ cf_status cf_check_ptx(struct cf_arena *arena, const char *op, const char *path)
 
     if (status != CF_OK)
         return status;
-    if (!strstr(text, "\n.target ") || !cf_ends_with(text, "\n"))
+    if (!strstr(text, "\n.target ") || !cf_ends_with(text, "\n") || !last_function_ends(text))
         return cut_short(path);
     if (!strstr(text, ".entry "))
         return cf_fail(CF_ERROR_UNSUPPORTED,

@@ -1,0 +1,5 @@
+foreach(name IN ITEMS cuda_table error fatbin settings target text)
+    cf_add_unit_test(base_${name} SOURCES test_${name}.c LIBRARIES cf_base)
+endforeach()
+find_package(Threads REQUIRED)
+target_link_libraries(base_error PRIVATE Threads::Threads)
