@@ -180,10 +180,12 @@ static cf_status test_mappings(cf_comm *comm)
     patience.timeout_ns = TEST_TIMEOUT_NS;
     if (status == CF_OK)
         status = cf_gpu_finish(&comm->gpu, &patience);
-    if (status == CF_OK && (status = cf_comm_check(comm)) != CF_OK)
-        cf_error_set("the GPUs failed a test of writing to each other's memory; check peer access, "
-                     "ACS and the IOMMU: %s",
-                     cf_last_error());
+    if (status == CF_OK && cf_comm_check(comm) != CF_OK)
+        status =
+            cf_fail(CF_ERROR_DRIVER,
+                    "the GPUs failed a test of writing to each other's memory; check peer access, "
+                    "ACS and the IOMMU: %s",
+                    cf_last_error());
     return cf_bootstrap_agree(&comm->bootstrap, status);
 }
 

@@ -97,9 +97,11 @@ int cf_nccl_load(const struct cf_seat *seat)
     library = dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         cf_die("cannot open NCCL (%s): put its folder in LD_LIBRARY_PATH", dlerror());
-    for (size_t i = 0; i < CF_COUNT_OF(symbols); i++)
-        if (!(functions[i] = dlsym(library, symbols[i])))
+    for (size_t i = 0; i < CF_COUNT_OF(symbols); i++) {
+        functions[i] = dlsym(library, symbols[i]);
+        if (!functions[i])
             cf_die("this NCCL lacks %s: use 2.28 or later", symbols[i]);
+    }
     memcpy(&nccl, (const void *)functions, sizeof nccl);
     NCCL(nccl.version(&version));
     if (sharing && version < NCCL_SHARES_GPUS)

@@ -102,7 +102,8 @@ template <typename T> class Pipeline
                         [&](int rank, uint4 loaded) { return rank == me ? own : loaded; })
                         .finish(launch_.redop, launch_.ranks);
 
-                __stcg(reinterpret_cast<uint4 *>(cf::result(call_, me, step) + at), value);
+                cf::store_cached(reinterpret_cast<uint4 *>(cf::result(call_, me, step) + at),
+                                 value);
                 cf::store16(launch_.recv + place, value, valid);
             }
             // Eight lanes have read a line from each rank, and share the discarding.

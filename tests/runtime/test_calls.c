@@ -89,6 +89,7 @@ static void a_refusal_is_still_announced(void **state)
 {
     (void)state;
     expect_refusal(sum(1, NULL, RECV, 1, CF_F32), CF_REFUSAL_BUFFER, "send is NULL");
+    /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is the test */
     expect_refusal(sum(1, SEND, RECV, 1, (cf_dtype)99), CF_REFUSAL_TYPE, "99 is no cf_dtype");
     expect_refusal(sum(1, SEND, RECV + 2, 1, CF_F32), CF_REFUSAL_BUFFER, "not aligned for f32");
     expect_refusal(sum(1, SEND, RECV, SIZE_MAX / 4 + 2, CF_F32), CF_REFUSAL_SIZE, "more than any");

@@ -29,6 +29,7 @@ static void load(void)
 {
     const char *path = getenv("COLLFORGE_LIBCUDA");
 
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the user chooses the driver */
     library = dlopen(path && *path ? path : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) {
         cf_failure_set("cannot open the NVIDIA driver (%s)", dlerror());

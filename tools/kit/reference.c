@@ -33,6 +33,7 @@ static double decode_short(unsigned bits, int fraction)
 static unsigned encode_short(double value, int fraction)
 {
     int top = (1 << (15 - fraction)) - 1;
+    int bias = top / 2;
     unsigned sign = signbit(value) ? 0x8000 : 0;
     double infinity = (double)(top << fraction);
     int exponent;
@@ -40,9 +41,9 @@ static unsigned encode_short(double value, int fraction)
 
     if (!isfinite(value))
         return isnan(value) ? 0x7fff : sign | (unsigned)infinity;
-    exponent = value == 0 || ilogb(value) < 1 - top / 2 ? 1 - top / 2 : ilogb(value);
+    exponent = value == 0 || ilogb(value) < 1 - bias ? 1 - bias : ilogb(value);
     /* The leading one of the mantissa, or its rounding up to two, carries into the exponent. */
-    bits = ldexp(exponent + top / 2 - 1, fraction) + rint(ldexp(fabs(value), fraction - exponent));
+    bits = ldexp(exponent + bias - 1, fraction) + rint(ldexp(fabs(value), fraction - exponent));
     return sign | (unsigned)fmin(bits, infinity);
 }
 

@@ -275,7 +275,6 @@ class Call
         const cf_region_entry &region =
             scratch_of(launch, launch.rank)->region[place >> CF_PLACE_SLOT_SHIFT];
 
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the host knows device addresses as numbers
         return reinterpret_cast<char *>(region.base[speaker()] +
                                         place % (UINT64_C(1) << CF_PLACE_SLOT_SHIFT));
     }

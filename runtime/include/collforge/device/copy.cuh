@@ -59,7 +59,7 @@ CF_COLD void copy_ragged(char *to, const char *from, unsigned bytes)
             const unsigned i = first + k * warp_size;
 
             if (i < words)
-                __stcg(target + i, __funnelshift_r(low[k], high[k], skew * 8));
+                target[i] = __funnelshift_r(low[k], high[k], skew * 8);
         }
     }
     if (edge < bytes)
@@ -81,9 +81,9 @@ template <Route route> CF_INLINE void copy_aligned(char *to, const char *from, u
         if ((i + lane()) * 16 >= bytes)
             break;
         if (route == Route::to_stage)
-            __stcg(target + i, value[k]);
+            store_cached(target + i, value[k]);
         else
-            __stcs(target + i, value[k]);
+            store_streaming(target + i, value[k]);
     }
 }
 

@@ -64,6 +64,22 @@ CF_INLINE void store_pair(uint64_t *at, Pair pair)
                  : "memory");
 }
 
+// Aligned stores of data that the cache should let go of first, and of data that it should keep.
+
+CF_INLINE void store_streaming(uint4 *at, uint4 value)
+{
+    asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(value.x),
+                 "r"(value.y), "r"(value.z), "r"(value.w)
+                 : "memory");
+}
+
+CF_INLINE void store_cached(uint4 *at, uint4 value)
+{
+    asm volatile("st.global.cg.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(value.x),
+                 "r"(value.y), "r"(value.z), "r"(value.w)
+                 : "memory");
+}
+
 CF_INLINE bool is_aligned(const void *at, unsigned alignment)
 {
     return reinterpret_cast<uintptr_t>(at) % alignment == 0;
@@ -139,12 +155,12 @@ CF_INLINE void store16(char *at, uint4 value, unsigned valid)
     auto *word = reinterpret_cast<uint32_t *>(at);
 
     if (valid == 16 && is_aligned(at, 16)) {
-        __stcs(reinterpret_cast<uint4 *>(at), value);
+        store_streaming(reinterpret_cast<uint4 *>(at), value);
     } else if (valid == 16 && is_aligned(at, 4)) {
-        __stcs(word, value.x);
-        __stcs(word + 1, value.y);
-        __stcs(word + 2, value.z);
-        __stcs(word + 3, value.w);
+        word[0] = value.x;
+        word[1] = value.y;
+        word[2] = value.z;
+        word[3] = value.w;
     } else {
         detail::store_bytes(at, value, valid);
     }

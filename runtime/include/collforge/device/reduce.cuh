@@ -79,7 +79,7 @@ template <typename T, typename Packed> class Accumulator
 #pragma unroll
             for (Value &sum : value) {
                 if constexpr (sizeof(T) == 1)
-                    sum = Value(T(sum));
+                    sum = Value(T(sum)); // NOLINT(bugprone-signed-char-misuse): it is a number
                 sum /= Value(ranks);
             }
         }
