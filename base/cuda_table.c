@@ -61,6 +61,14 @@ const struct cf_cuda_row *cf_cuda_find(unsigned version)
     return NULL;
 }
 
+const struct cf_cuda_row *cf_cuda_find_by_ptx(unsigned ptx_version)
+{
+    for (size_t i = 0; ptx_version && i < cf_cuda_count; i++)
+        if (cf_cuda_table[i].ptx_version >= ptx_version)
+            return &cf_cuda_table[i];
+    return NULL;
+}
+
 unsigned cf_target_first_cuda(struct cf_target target)
 {
     const struct cf_cc_row *row = cf_cc_find(target.cc);

@@ -38,6 +38,9 @@ extern const size_t cf_cuda_count;
 const struct cf_cc_row *cf_cc_find(unsigned cc);
 const struct cf_cuda_row *cf_cuda_find(unsigned version);
 
+/* The oldest CUDA that knows a PTX version. NULL for 0, and past the table's end. */
+const struct cf_cuda_row *cf_cuda_find_by_ptx(unsigned ptx_version);
+
 /* The first CUDA that builds a target, or 0 if the table has no such target. */
 unsigned cf_target_first_cuda(struct cf_target target);
 

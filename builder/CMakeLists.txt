@@ -4,9 +4,15 @@ add_library(cf_builder STATIC
     build/index.c build/publish.c build/request.c build/steps.c build/tools.c
     cmake/check.c cmake/plan_file.c
     commands/archs.c commands/build.c commands/cmake.c commands/index.c commands/new.c
+    commands/inspect.c commands/report.c
+    inspect/ar.c inspect/binary.c inspect/code.c inspect/codec.c inspect/cubin.c inspect/driver.c
+    inspect/elf.c inspect/envelope.c inspect/inspect.c inspect/kind.c inspect/links.c
+    inspect/listing.c inspect/mapping.c inspect/print.c inspect/unpack.c inspect/verdict.c
+    inspect/walk.c
     ops/op_ini.c ops/op_set.c ops/op_values.c
+    report/json.c report/report.c report/text.c
     toolchain/cache.c toolchain/host.c toolchain/jobs.c toolchain/toolkit.c
-    util/arena.c util/file.c util/json.c util/note.c util/process.c)
+    util/arena.c util/file.c util/json.c util/note.c util/process.c util/screen.c)
 target_link_libraries(cf_builder PUBLIC cf_base cf_generated_headers ${CMAKE_DL_LIBS})
 
 add_executable(collforge-builder main.c)

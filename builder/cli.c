@@ -21,9 +21,13 @@ static const struct command {
 } commands[] = {
     {"archs", cf_command_archs, "--archs --cuda --op --strict --format", "",
      "Print the targets that an arch list comes to"},
+    {"report", cf_command_report, "--archs --cuda --ops", "",
+     "Show what a build would do here, and which GPUs would get code"},
     {"build", cf_command_build, BUILD_FLAGS, "", "Build fatbins and packages"},
     {"fetch", cf_command_fetch, BUILD_FLAGS, "",
      "Fetch what that build would need, into the cache"},
+    {"inspect", cf_command_inspect, "--gpu --driver", "FILE...",
+     "Show what a binary or package holds, and whether it runs on a GPU"},
     {"new", cf_command_new, "--min-cc", "DIR", "Write a small working op with a test"},
     {"index", cf_command_index, "", "DIR", "Rewrite index.json and SHA256SUMS"},
     {"cmake-plan", cf_command_cmake_plan, "--archs --cuda --op --strict", "FILE", NULL},

@@ -11,7 +11,9 @@ cf_status cf_command_archs(struct cf_context *context);
 cf_status cf_command_build(struct cf_context *context);
 cf_status cf_command_fetch(struct cf_context *context);
 cf_status cf_command_index(struct cf_context *context);
+cf_status cf_command_inspect(struct cf_context *context);
 cf_status cf_command_new(struct cf_context *context);
+cf_status cf_command_report(struct cf_context *context);
 
 /* For Collforge's CMake files only. */
 cf_status cf_command_cmake_plan(struct cf_context *context);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "builder/util/file.h"
 
 #define FIELD(name) offsetof(struct cf_options, name)
 
@@ -180,5 +181,24 @@ cf_status cf_option_choices(struct cf_arena *arena, const char *flag, const char
             return status;
         *chosen |= 1U << index;
     }
+    return CF_OK;
+}
+
+cf_status cf_option_items(struct cf_arena *arena, const char *flag, const char *text,
+                          struct cf_strings *items)
+{
+    struct cf_strings pieces =
+        cf_strings_split(arena, text, text && cf_path_is_folder(text) ? "" : ",");
+
+    *items = (struct cf_strings){0};
+    for (size_t i = 0; i < pieces.count; i++) {
+        const char *item = pieces.items[i];
+
+        item = cf_path_is_folder(item) ? item : cf_trim(arena, item);
+        if (*item && !cf_strings_contain(items, item))
+            cf_strings_add(arena, items, item);
+    }
+    if (text && items->count == 0)
+        return cf_fail(CF_ERROR_ARGUMENT, "%s is \"%s\", which names nothing", flag, text);
     return CF_OK;
 }

@@ -22,4 +22,8 @@ cf_status cf_option_choice(struct cf_arena *arena, const char *flag, const char 
 cf_status cf_option_choices(struct cf_arena *arena, const char *flag, const char *text,
                             const char *choices, unsigned *chosen);
 
+/* The items of a list of names and paths. An existing path is one item, commas and all. */
+cf_status cf_option_items(struct cf_arena *arena, const char *flag, const char *text,
+                          struct cf_strings *items);
+
 #endif

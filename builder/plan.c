@@ -84,7 +84,7 @@ static bool note_changes(struct cf_arena *arena, const struct cf_selection *sele
     return dropped;
 }
 
-static cf_status check_something_left(struct cf_arena *arena, const struct cf_build_plan *plan)
+cf_status cf_build_plan_check_left(struct cf_arena *arena, const struct cf_build_plan *plan)
 {
     size_t built = plan->op_count == 0 ? plan->selection.kept.count : 0;
 
@@ -119,7 +119,7 @@ cf_status cf_build_plan_accept(const struct cf_context *context, const struct cf
     for (size_t i = 0; i < plan->op_count; i++)
         dropped |= note_changes(arena, &plan->ops[i].selection, origin, &said);
 
-    cf_status status = check_something_left(arena, plan);
+    cf_status status = cf_build_plan_check_left(arena, plan);
 
     if (status == CF_OK && dropped && context->options.strict)
         return cf_fail(CF_ERROR_UNSUPPORTED, "--strict forbids dropping a target: take it off the "

@@ -37,6 +37,9 @@ cf_status cf_build_plan_make(const struct cf_context *context, const struct cf_t
  */
 cf_status cf_build_plan_accept(const struct cf_context *context, const struct cf_build_plan *plan);
 
+/* The part of that which is about nothing being left. */
+cf_status cf_build_plan_check_left(struct cf_arena *arena, const struct cf_build_plan *plan);
+
 /* "\"8.0;9.0\" from --archs", or the default with the reason for it. */
 const char *cf_build_plan_source(struct cf_arena *arena, const struct cf_build_plan *plan);
 

@@ -116,26 +116,6 @@ static cf_status read_folders(struct cf_arena *arena, const struct cf_options *o
     return status == CF_OK ? cf_path_check_buildable("--build-dir", request->build_dir) : status;
 }
 
-/* The items of a list of names and paths. An existing path is one item, commas and all. */
-static cf_status read_items(struct cf_arena *arena, const char *flag, const char *text,
-                            struct cf_strings *items)
-{
-    struct cf_strings pieces =
-        cf_strings_split(arena, text, text && cf_path_is_folder(text) ? "" : ",");
-
-    *items = (struct cf_strings){0};
-    for (size_t i = 0; i < pieces.count; i++) {
-        const char *item = pieces.items[i];
-
-        item = cf_path_is_folder(item) ? item : cf_trim(arena, item);
-        if (*item && !cf_strings_contain(items, item))
-            cf_strings_add(arena, items, item);
-    }
-    if (text && items->count == 0)
-        return cf_fail(CF_ERROR_ARGUMENT, "%s is \"%s\", which names nothing", flag, text);
-    return CF_OK;
-}
-
 static cf_status find_toolkits(struct cf_request *request, const struct cf_strings *names)
 {
     struct cf_arena *arena = request->context->arena;
@@ -211,9 +191,9 @@ cf_status cf_request_read(const struct cf_context *context, struct cf_request *r
     if (status == CF_OK)
         status = read_formats(arena, options->package, &request->formats);
     if (status == CF_OK)
-        status = read_items(arena, "--cuda", options->cuda, &toolkits);
+        status = cf_option_items(arena, "--cuda", options->cuda, &toolkits);
     if (status == CF_OK)
-        status = read_items(arena, "--ops", options->ops, &ops);
+        status = cf_option_items(arena, "--ops", options->ops, &ops);
     if (status == CF_OK)
         status = find_toolkits(request, &toolkits);
     if (status == CF_OK)

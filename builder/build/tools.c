@@ -73,6 +73,13 @@ static void find_programs(const struct cf_request *request, struct cf_tools *too
         tools->rpmbuild = find_tool(context, "rpmbuild", runs, &rpm_part, tools);
 }
 
+const char *cf_tools_find_cmake(const struct cf_context *context)
+{
+    struct cf_tools tools = {0};
+
+    return find_tool(context, "cmake", is_new_cmake, &cmake_part, &tools);
+}
+
 void cf_tools_find(const struct cf_request *request, struct cf_tools *tools)
 {
     struct cf_arena *arena = request->context->arena;

@@ -16,6 +16,9 @@ struct cf_tools {
 /* Looks on PATH and in the cache. */
 void cf_tools_find(const struct cf_request *request, struct cf_tools *tools);
 
+/* CMake alone, from the same places; NULL if it is missing. */
+const char *cf_tools_find_cmake(const struct cf_context *context);
+
 /* Fetches what is missing; offline, fails with a list of all of it. */
 cf_status cf_tools_fetch(const struct cf_request *request, struct cf_tools *tools);
 

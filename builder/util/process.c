@@ -125,6 +125,11 @@ static cf_status interrupted(void)
     return cf_fail(CF_ERROR_ABORTED, "interrupted; run the same command again to go on");
 }
 
+cf_status cf_signals_check(void)
+{
+    return caught_signal ? interrupted() : CF_OK;
+}
+
 static cf_status wait_for(pid_t child, const char *name)
 {
     int result = 0;

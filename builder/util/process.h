@@ -34,6 +34,9 @@ const char *cf_environment_get(const char *name);
  */
 void cf_signals_catch(void);
 
+/* CF_ERROR_ABORTED once one of them was caught; for long work between programs. */
+cf_status cf_signals_check(void);
+
 /* Ends this process by the signal that was caught, if there was one. */
 void cf_signals_resend(void);
 

@@ -1,0 +1,16 @@
+/* What a cubin says about itself. Undocumented; the tests hold this against what nvcc writes. */
+#ifndef CF_BUILDER_INSPECT_CUBIN_H
+#define CF_BUILDER_INSPECT_CUBIN_H
+
+#include "base/target.h"
+#include "builder/inspect/span.h"
+
+struct cf_cubin {
+    struct cf_target target; /* its CC is 0 in a layout newer than this reader */
+    unsigned cuda;           /* the version that built it, or 0 if it does not say */
+    bool empty;              /* no kernel, function or variable */
+};
+
+cf_status cf_cubin_read(struct cf_span file, struct cf_cubin *cubin);
+
+#endif
