@@ -142,17 +142,15 @@ static void abort_calls(void *context)
 static void close_contender(struct cf_contender *contender)
 {
     struct state *state = contender->state;
-    char *buffers[] = {contender->send, contender->recv};
 
     for (int i = 0; i < 2; i++) {
-        if (state->windows[i]) {
+        if (state->windows[i])
             NCCL(nccl.remove_window(state->comm, state->windows[i]));
-            NCCL(nccl.free(buffers[i]));
-        } else {
-            cf_seat_free(buffers[i]);
-        }
     }
     NCCL(nccl.destroy(state->comm));
+    cf_team_barrier(contender->seat->member);
+    NCCL(nccl.free(contender->send));
+    NCCL(nccl.free(contender->recv));
     free(state);
 }
 
@@ -161,9 +159,10 @@ static char *new_buffer(struct state *state, int index, const struct cf_bench_op
     size_t bytes = cf_bench_capacity(options);
     void *buffer = NULL;
 
-    if (!options->registered)
-        return cf_seat_alloc(bytes);
+    /* Its own allocator even for plain buffers, since in a graph it registers those by itself. */
     NCCL(nccl.alloc(&buffer, bytes));
+    if (!options->registered)
+        return buffer;
     NCCL(nccl.add_window(state->comm, buffer, bytes, &state->windows[index], NCCL_SYMMETRIC));
     if (!state->windows[index])
         cf_die("NCCL cannot register windows on this machine: leave out --registered");
