@@ -34,9 +34,11 @@ function(cf_add_fatbin name folder)
     list(REMOVE_DUPLICATES architectures)
     foreach(arch IN LISTS architectures)
         set(ptx "${work}/compute_${arch}.ptx")
+        # nvcc does not escape spaces in the name of a dependency file's target, hence -MT.
         add_custom_command(OUTPUT "${ptx}"
             COMMAND ${nvcc} ${includes} -ptx "-gencode=arch=compute_${arch},code=compute_${arch}"
-                -MD -MF "${ptx}.d" "${${op}_KERNELS}" -o "${ptx}"
+                -MD -MF "${ptx}.d" -MT ${name}.device/compute_${arch}.ptx
+                "${${op}_KERNELS}" -o "${ptx}"
             COMMAND "${CF_BUILDER}" cmake-check --op ${name} "${ptx}"
             DEPENDS "${${op}_KERNELS}" "${stamp}" DEPFILE "${ptx}.d"
             COMMENT "Compiling ${name} for compute_${arch}" ${options})

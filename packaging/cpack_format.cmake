@@ -60,9 +60,12 @@ macro(cf_configure_rpm)
     set(CPACK_RPM_${main}_PACKAGE_SUMMARY "${summary}")
     set(CPACK_RPM_${main}_PACKAGE_DESCRIPTION
         "${CF_PACKAGE_NAME} installs into ${CPACK_PACKAGING_INSTALL_PREFIX}.")
-    # Variants share no file and no provided name, and every format holds the same bytes.
+    # rpmbuild writes only below its own folder, variants share no file and no provided name, and
+    # every format holds the same bytes.
     set(CPACK_RPM_SPEC_MORE_DEFINE [[
 %define _build_id_links none
+%define _tmppath %{_topdir}/tmp
+%define _dbpath %{_topdir}/db
 %define debug_package %{nil}
 %define __os_install_post %{nil}
 %define __provides_exclude ^(libcollforge|pkgconfig|cmake)

@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 
 #include "builder/build/request.h"
+#include "builder/inspect/inspect.h"
 #include "builder/util/file.h"
+#include "builder/util/note.h"
 #include "builder/util/process.h"
 
 #define INDEX_NAME "index.json"
@@ -81,8 +83,36 @@ static cf_status add_sum(const char *folder, const char *name, struct cf_buffer 
     return CF_OK;
 }
 
-static cf_status add_file(const char *folder, const char *name, struct cf_json *json,
-                          struct cf_buffer *sums)
+static void add_unknown_needs(struct cf_json *json)
+{
+    cf_json_string(json, "targets", NULL);
+    cf_json_string(json, "min_driver", NULL);
+    cf_json_string(json, "glibc", NULL);
+}
+
+/* Read from the file itself, so that they are right for files that were merged in or signed. */
+static cf_status add_needs(const struct cf_context *context, const char *path, struct cf_json *json)
+{
+    struct cf_inspection inspection;
+    cf_status status = cf_inspect(context, path, 0, &inspection);
+    unsigned driver = status == CF_OK ? inspection.driver.version : 0;
+
+    if (status == CF_ERROR_ARGUMENT || status == CF_ERROR_UNSUPPORTED) {
+        cf_note("the index tells nothing of what is in %s: %s", cf_path_name(path),
+                cf_last_error());
+        add_unknown_needs(json);
+        return CF_OK;
+    }
+    if (status != CF_OK)
+        return status;
+    cf_json_targets(json, "targets", &inspection.targets);
+    cf_json_string(json, "min_driver", driver ? cf_format(context->arena, "%u", driver) : NULL);
+    cf_json_string(json, "glibc", inspection.glibc);
+    return CF_OK;
+}
+
+static cf_status add_file(const struct cf_context *context, const char *folder, const char *name,
+                          struct cf_json *json, struct cf_buffer *sums)
 {
     struct cf_arena *arena = sums->arena;
     const char *path = cf_path_join(arena, folder, name);
@@ -101,12 +131,18 @@ static cf_status add_file(const char *folder, const char *name, struct cf_json *
     cf_json_number(json, "bytes", (uint64_t)about.st_size);
     cf_json_string(json, "sha256", digits);
     cf_json_string(json, "variant", kind ? variant_of(arena, name) : NULL);
+    if (kind)
+        status = add_needs(context, path, json);
+    else
+        add_unknown_needs(json);
     cf_json_end_object(json);
-    return CF_OK;
+    return status;
 }
 
-cf_status cf_index_write(struct cf_arena *arena, const char *folder, struct cf_index *index)
+cf_status cf_index_write(const struct cf_context *context, const char *folder,
+                         struct cf_index *index)
 {
+    struct cf_arena *arena = context->arena;
     struct cf_json json = {.buffer.arena = arena};
     struct cf_buffer sums = {.arena = arena};
     struct cf_strings names;
@@ -119,7 +155,7 @@ cf_status cf_index_write(struct cf_arena *arena, const char *folder, struct cf_i
     cf_json_begin_array(&json, "files");
     for (size_t i = 0; status == CF_OK && i < names.count; i++) {
         if (belongs(arena, folder, names.items[i])) {
-            status = add_file(folder, names.items[i], &json, &sums);
+            status = add_file(context, folder, names.items[i], &json, &sums);
             index->file_count++;
         }
     }

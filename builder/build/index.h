@@ -2,7 +2,7 @@
 #ifndef CF_BUILDER_BUILD_INDEX_H
 #define CF_BUILDER_BUILD_INDEX_H
 
-#include "builder/util/arena.h"
+#include "builder/context.h"
 
 struct cf_index {
     const char *json;
@@ -10,7 +10,8 @@ struct cf_index {
 };
 
 /* The caller holds the folder's lock. */
-cf_status cf_index_write(struct cf_arena *arena, const char *folder, struct cf_index *index);
+cf_status cf_index_write(const struct cf_context *context, const char *folder,
+                         struct cf_index *index);
 
 /* For a caller about to change the files: no index is better than a wrong one. */
 cf_status cf_index_remove(struct cf_arena *arena, const char *folder);

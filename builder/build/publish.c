@@ -56,9 +56,10 @@ static cf_status replace_files(struct cf_arena *arena, const struct cf_results *
     return status;
 }
 
-cf_status cf_results_publish(struct cf_arena *arena, const struct cf_results *results,
+cf_status cf_results_publish(const struct cf_context *context, const struct cf_results *results,
                              const char *out)
 {
+    struct cf_arena *arena = context->arena;
     struct cf_index index;
     int lock;
     cf_status status = cf_folder_lock(arena, out, &lock);
@@ -67,7 +68,7 @@ cf_status cf_results_publish(struct cf_arena *arena, const struct cf_results *re
         return status;
     status = replace_files(arena, results, out);
     if (status == CF_OK)
-        status = cf_index_write(arena, out, &index);
+        status = cf_index_write(context, out, &index);
     close(lock);
     return status;
 }

@@ -2,7 +2,7 @@
 #ifndef CF_BUILDER_BUILD_PUBLISH_H
 #define CF_BUILDER_BUILD_PUBLISH_H
 
-#include "builder/util/arena.h"
+#include "builder/context.h"
 
 struct cf_result {
     const char *name; /* relative to the output folder */
@@ -19,7 +19,7 @@ void cf_results_add(struct cf_arena *arena, struct cf_results *results, const ch
                     const char *path);
 
 /* No file gets its name before all are written in full. Then the index is written anew. */
-cf_status cf_results_publish(struct cf_arena *arena, const struct cf_results *results,
+cf_status cf_results_publish(const struct cf_context *context, const struct cf_results *results,
                              const char *out);
 
 #endif

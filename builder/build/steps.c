@@ -1,6 +1,7 @@
 #include "builder/build/steps.h"
 
 #include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -16,6 +17,7 @@ struct build {
     const struct cf_request *request;
     const struct cf_tools *tools;
     const char *staging; /* where CPack works */
+    struct cf_strings cpack_environment;
     struct cf_results *results;
 };
 
@@ -50,46 +52,65 @@ static const char *first_run_inputs(const struct build *build, const char *proje
     return text.text;
 }
 
-/* CMake's cache is kept only if the last run came to its end and had the same inputs. */
+struct project {
+    const char *source;
+    const char *folder;
+    const char *const *definitions; /* or NULL */
+    struct cf_strings targets;      /* empty for all */
+};
+
 static cf_status configure(const struct build *build, const struct cf_build_plan *plan,
-                           const char *project, const char *folder, const char *const *definitions)
+                           const struct project *project)
 {
     struct cf_arena *arena = build->arena;
     const char *const *common =
-        CF_ARGV(build->tools->cmake, "-S", project, "-B", folder, "-G", "Ninja",
+        CF_ARGV(build->tools->cmake, "-S", project->source, "-B", project->folder, "-G", "Ninja",
                 cf_format(arena, "-DCMAKE_MAKE_PROGRAM=%s", build->tools->ninja),
                 cf_format(arena, "-DCOLLFORGE_BUILDER=%s", cf_own_program(arena)),
                 cf_format(arena, "-DCOLLFORGE_PLAN=%s", device_path(build, plan, "plan.cmake")));
-    const char *stamp = cf_path_join(arena, folder, "configured.stamp");
-    const char *inputs = first_run_inputs(build, project);
     struct cf_strings argv = {0};
-    const char *previous;
-    cf_status status = CF_OK;
 
     for (; *common; common++)
         cf_strings_add(arena, &argv, *common);
-    for (; definitions && *definitions; definitions++)
-        cf_strings_add(arena, &argv, *definitions);
-    if (cf_file_read(arena, stamp, &previous, NULL) != CF_OK || strcmp(previous, inputs) != 0)
-        status = cf_path_remove(cf_path_join(arena, folder, "CMakeCache.txt"));
-    if (status == CF_OK)
-        status = cf_path_remove(stamp);
-    if (status == CF_OK)
-        status = cf_process_run_quietly(arena, &(struct cf_process){.argv = argv.items});
-    return status == CF_OK ? cf_file_write(arena, stamp, inputs) : status;
+    for (const char *const *word = project->definitions; word && *word; word++)
+        cf_strings_add(arena, &argv, *word);
+    return cf_process_run_quietly(arena, &(struct cf_process){.argv = argv.items});
 }
 
-static cf_status run_ninja(const struct build *build, const char *folder,
-                           const struct cf_strings *targets)
+static cf_status run_ninja(const struct build *build, const struct project *project)
 {
     struct cf_strings argv = {0};
 
     cf_strings_add(build->arena, &argv, build->tools->ninja);
     cf_strings_add(build->arena, &argv, cf_format(build->arena, "-j%u", build->request->jobs));
-    for (size_t i = 0; i < targets->count; i++)
-        cf_strings_add(build->arena, &argv, targets->items[i]);
-    return cf_process_run(build->arena, &(struct cf_process){.argv = argv.items, .folder = folder},
-                          NULL);
+    for (size_t i = 0; i < project->targets.count; i++)
+        cf_strings_add(build->arena, &argv, project->targets.items[i]);
+    return cf_process_run(
+        build->arena, &(struct cf_process){.argv = argv.items, .folder = project->folder}, NULL);
+}
+
+/*
+ * CMake's cache is kept only if the last build had the same inputs and succeeded: on a full disk
+ * CMake may write half of its files and still exit with 0. Compiled files are kept in any case.
+ */
+static cf_status make_project(const struct build *build, const struct cf_build_plan *plan,
+                              const struct project *project)
+{
+    struct cf_arena *arena = build->arena;
+    const char *stamp = cf_path_join(arena, project->folder, "built.stamp");
+    const char *inputs = first_run_inputs(build, project->source);
+    const char *previous;
+    cf_status status = CF_OK;
+
+    if (cf_file_read(arena, stamp, &previous, NULL) != CF_OK || strcmp(previous, inputs) != 0)
+        status = cf_path_remove(cf_path_join(arena, project->folder, "CMakeCache.txt"));
+    if (status == CF_OK)
+        status = cf_path_remove(stamp);
+    if (status == CF_OK)
+        status = configure(build, plan, project);
+    if (status == CF_OK)
+        status = run_ninja(build, project);
+    return status == CF_OK ? cf_file_write(arena, stamp, inputs) : status;
 }
 
 /* A fatbin that fails here was changed behind Ninja's back; removing it has it made again. */
@@ -116,16 +137,16 @@ static cf_status collect_fatbins(const struct build *build, const struct cf_buil
 static cf_status build_device(const struct build *build, const struct cf_build_plan *plan)
 {
     struct cf_arena *arena = build->arena;
-    const char *project = cf_path_join(arena, build->request->source, "cmake/device");
-    const char *folder = device_path(build, plan, "");
+    const struct project project = {
+        .source = cf_path_join(arena, build->request->source, "cmake/device"),
+        .folder = device_path(build, plan, ""),
+    };
     cf_status status = cf_file_write(arena, device_path(build, plan, "plan.cmake"),
                                      cf_plan_file_text(arena, plan));
 
     cf_progress("device code for %s", cf_plan_cuda_name(arena, plan));
     if (status == CF_OK)
-        status = configure(build, plan, project, folder, NULL);
-    if (status == CF_OK)
-        status = run_ninja(build, folder, &(struct cf_strings){0});
+        status = make_project(build, plan, &project);
     return status == CF_OK ? collect_fatbins(build, plan) : status;
 }
 
@@ -135,14 +156,11 @@ static cf_status pack(const struct build *build, const char *config,
     struct cf_arena *arena = build->arena;
     const char *folder = cf_format(arena, "%s/%zu", build->staging, build->results->count);
     const char *beside = cf_path_join(arena, cf_path_parent(arena, build->tools->cmake), "cpack");
-    const char *search = cf_environment_get("PATH");
-    const char *rpm = build->tools->rpmbuild ? build->tools->rpmbuild : build->tools->cmake;
     const struct cf_process process = {
         .argv = CF_ARGV(cf_path_is_program(beside) ? beside : "cpack", "--config", config, "-G",
                         format->generator, "-B", folder),
         .folder = build->staging,
-        .environment = CF_ARGV(cf_format(arena, "PATH=%s:%s", cf_path_parent(arena, rpm),
-                                         search ? search : "/usr/bin:/bin")),
+        .environment = build->cpack_environment.items,
     };
     cf_status status = cf_process_run_quietly(arena, &process);
     struct cf_strings files =
@@ -202,23 +220,34 @@ static cf_status build_variant(const struct build *build, const struct cf_varian
                 cf_format(arena, "-DCOLLFORGE_USE_IB=%s", variant->ib ? "ON" : "OFF"),
                 cf_format(arena, "-DCOLLFORGE_RELEASE=%u", build->request->release),
                 cf_format(arena, "-DCOLLFORGE_FATBIN_DIR=%s", device_path(build, plan, "fatbin")));
-    struct cf_strings targets = {0};
+    struct project project = {build->request->source, folder, definitions, {0}};
 
     /* Outside ops alone need the runtime only to link against. */
     for (size_t i = 0; !cf_plan_has_runtime(plan) && i < plan->op_count; i++)
         if (!plan->ops[i].skip_reason)
-            cf_strings_add(arena, &targets,
+            cf_strings_add(arena, &project.targets,
                            cf_format(arena, "collforge_%s", plan->ops[i].op->spec.name));
     cf_progress("host code for %s on %s", variant->name, variant->cpu);
 
-    cf_status status = configure(build, plan, build->request->source, folder, definitions);
+    cf_status status = make_project(build, plan, &project);
 
-    if (status == CF_OK)
-        status = run_ninja(build, folder, &targets);
     if (status != CF_OK)
         return status;
     cf_progress("packages for %s on %s", variant->name, variant->cpu);
     return check_and_pack(build, plan, folder);
+}
+
+/* The tools' own messages for a full disk are often about something else. */
+static const char *disk_hint(const char *folder)
+{
+    enum {
+        LOW_BYTES = 1 << 20
+    };
+    struct statvfs disk;
+
+    if (statvfs(folder, &disk) == 0 && disk.f_bavail * disk.f_frsize < LOW_BYTES)
+        return "; the disk of the build folder is full";
+    return "";
 }
 
 static cf_status build_and_publish(const struct build *build)
@@ -231,9 +260,9 @@ static cf_status build_and_publish(const struct build *build)
     for (size_t i = 0; status == CF_OK && request->formats && i < request->variant_count; i++)
         status = build_variant(build, &request->variants[i]);
     if (status == CF_ERROR_SYSTEM)
-        return cf_fail(status, "the build failed, and %s is unchanged: %s", request->out,
-                       cf_last_error());
-    return status == CF_OK ? cf_results_publish(build->arena, build->results, request->out)
+        return cf_fail(status, "the build failed, and %s is unchanged: %s%s", request->out,
+                       cf_last_error(), disk_hint(request->build_dir));
+    return status == CF_OK ? cf_results_publish(request->context, build->results, request->out)
                            : status;
 }
 
@@ -257,11 +286,30 @@ static cf_status create_staging(struct build *build)
     return status == CF_OK ? cf_folder_create(build->arena, own) : status;
 }
 
+/* A fetched rpm remembers where it was installed, and the cache may have moved since. */
+static cf_status introduce_fetched_rpm(struct build *build)
+{
+    struct cf_arena *arena = build->arena;
+    struct cf_strings *variables = &build->cpack_environment;
+    const char *rpm = cf_path_join(arena, build->staging, "rpm");
+    const char *search = cf_environment_get("PATH");
+
+    if (!build->tools->fetched_rpm)
+        return CF_OK;
+    if (symlink(build->tools->fetched_rpm, rpm) != 0)
+        return cf_fail_errno("cannot create %s", rpm);
+    cf_strings_add(arena, variables,
+                   cf_format(arena, "PATH=%s/bin:%s", rpm, search ? search : "/usr/bin:/bin"));
+    cf_strings_add(arena, variables, cf_format(arena, "RPM_CONFIGDIR=%s/lib/rpm", rpm));
+    cf_strings_add(arena, variables, cf_format(arena, "MAGIC=%s/share/misc/magic.mgc", rpm));
+    return CF_OK;
+}
+
 cf_status cf_build_run(const struct cf_request *request, const struct cf_tools *tools,
                        struct cf_results *results)
 {
     struct cf_arena *arena = request->context->arena;
-    struct build build = {arena, request, tools, NULL, results};
+    struct build build = {.arena = arena, .request = request, .tools = tools, .results = results};
     int lock;
     cf_status status = cf_folder_lock(arena, request->build_dir, &lock);
 
@@ -269,7 +317,9 @@ cf_status cf_build_run(const struct cf_request *request, const struct cf_tools *
         return status;
     status = create_staging(&build);
     if (status == CF_OK) {
-        status = build_and_publish(&build);
+        status = introduce_fetched_rpm(&build);
+        if (status == CF_OK)
+            status = build_and_publish(&build);
 
         const char *message = cf_format(arena, "%s", cf_last_error());
 

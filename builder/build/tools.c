@@ -71,6 +71,12 @@ static void find_programs(const struct cf_request *request, struct cf_tools *too
     tools->ninja = find_tool(context, "ninja", runs, &ninja_part, tools);
     if (cf_request_wants_format(request, "rpm"))
         tools->rpmbuild = find_tool(context, "rpmbuild", runs, &rpm_part, tools);
+
+    const char *rpm = cf_cache_find(context, rpm_part.name);
+
+    if (rpm && tools->rpmbuild &&
+        cf_starts_with(tools->rpmbuild, cf_path_resolve(context->arena, rpm)))
+        tools->fetched_rpm = rpm;
 }
 
 const char *cf_tools_find_cmake(const struct cf_context *context)

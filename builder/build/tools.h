@@ -9,6 +9,7 @@ struct cf_tools {
     const char *cmake; /* each is a path, or NULL if it is missing or not needed */
     const char *ninja;
     const char *rpmbuild;
+    const char *fetched_rpm; /* the folder that holds rpmbuild, if that is in the cache */
     struct cf_part *missing; /* toolkits too */
     size_t missing_count;
 };

@@ -21,7 +21,7 @@ cf_status cf_command_index(struct cf_context *context)
 
     if (status != CF_OK)
         return status;
-    status = cf_index_write(context->arena, folder, &index);
+    status = cf_index_write(context, folder, &index);
     close(lock);
     if (status == CF_OK && context->options.json)
         fputs(index.json, stdout);
