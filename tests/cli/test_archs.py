@@ -1,0 +1,118 @@
+"""`collforge archs`: spellings, sources, filters and dialects."""
+
+from pathlib import Path
+
+import pytest
+from harness import collforge, collforge_json, tiny_op
+
+LINES = Path(__file__).with_name("arch-lists.tsv").read_text().splitlines()
+CASES = [line.split("\t") for line in LINES if not line.startswith("#")]
+SOURCES = ["COLLFORGE_CUDA_ARCH_LIST", "TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "NVCC_GENCODE"]
+
+
+def archs(text, *flags, cuda="13.0", **options):
+    return collforge("archs", "--cuda", cuda, "--archs", text, *flags, **options)
+
+
+@pytest.mark.parametrize(("cuda", "text", "status", "expected"), CASES)
+def test_cases(cuda, text, status, expected):
+    result = archs(text, cuda=cuda, status=int(status))
+    if status == "0":
+        assert result.stdout == expected + "\n"
+    else:
+        assert result.stdout == ""
+        assert expected in result.stderr
+
+
+def test_the_output_of_nvidia_smi_is_a_list():
+    assert archs("compute_cap\r\n9.0\r\n8.0\r\n").stdout == "sm_80 sm_90\n"
+
+
+@pytest.mark.parametrize("first", range(len(SOURCES)))
+@pytest.mark.parametrize("blank", [None, "", " ; "])
+def test_the_first_source_that_is_not_empty_wins_and_is_reported(first, blank):
+    lists = ["7.5", "8.0", "8.6", "8.9"]
+    env = dict(zip(SOURCES, [blank] * first + lists[first:]))
+    result = archs("", env=env)
+    assert result.stdout == f"sm_{lists[first].replace('.', '')}\n"
+    assert f"from {SOURCES[first]}" in result.stderr
+    assert archs("9.0", env=env).stdout == "sm_90\n"
+
+
+def test_a_bad_item_names_its_source():
+    result = archs("", env={"CUDAARCHS": "80;8o"}, status=2)
+    assert 'from CUDAARCHS, "8o"' in result.stderr
+
+
+def test_a_drop_says_why_which_cuda_and_which_gpus():
+    notes = archs("7.0;8.0").stderr
+    assert "dropped 7.0 (from --archs): CUDA 13.0 cannot build 7.0" in notes
+    assert "12.9 is the last" in notes
+    assert "7.0 (V100), 7.5 (T4, RTX 20); add 7.5" in notes
+    assert "T4" not in archs("7.0;7.5").stderr
+    assert "no GPU loses" in archs("8.0;8.6", cuda="11.0").stderr
+
+
+def test_strict_refuses_a_drop_but_not_a_change():
+    assert "dropped 7.0" in archs("7.0;8.0", "--strict", status=1).stderr
+    assert archs("10.1;10.0;10.0f", "--strict").stdout == "sm_100f sm_110\n"
+
+
+@pytest.mark.parametrize(
+    ("dialect", "expected"),
+    [
+        ("cmake", "80-real;90;90a-real"),
+        ("torch", "8.0;9.0+PTX;9.0a"),
+        (
+            "NVCC",
+            "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90 "
+            "-gencode=arch=compute_90a,code=sm_90a -gencode=arch=compute_90,code=compute_90",
+        ),
+    ],
+)
+def test_dialects_print_the_filtered_list(dialect, expected):
+    assert archs("7.0 8.0 9.0a 9.0+PTX", "--format", dialect).stdout == expected + "\n"
+
+
+def test_a_dialect_says_what_it_cannot_express():
+    result = archs("8.0;compute_90", "--format=torch", status=1)
+    assert result.stdout == ""
+    assert "cannot express compute_90" in result.stderr
+    assert archs("8.0;compute_90", "--format=cmake").stdout == "80-real;90-virtual\n"
+    assert "3.31.8" in archs("10.0f", "--format=cmake").stderr
+
+
+@pytest.mark.parametrize(
+    ("ini", "expected", "note"),
+    [
+        ("min_cc = 9.0", "sm_90 sm_100 compute_100", "tiny needs compute capability 9.0 or newer"),
+        ("max_cc = 9.0", "sm_80 sm_90", "up to 9.0"),
+        ("needs_a = yes", "sm_90a sm_100a compute_100a", "9.0 (from --archs) became 9.0a"),
+    ],
+)
+def test_an_op_gets_its_own_list(tmp_path, ini, expected, note):
+    result = archs("8.0;9.0;10.0+PTX", "--op", tiny_op(tmp_path / "tiny", ini))
+    assert result.stdout == expected + "\n"
+    assert note in result.stderr
+
+
+def test_limits_apply_only_with_op():
+    assert archs("6.0;7.0", cuda="12.9").stdout == "sm_60 sm_70\n"
+    assert archs("6.0;7.0", "--op", "allreduce", cuda="12.9").stdout == "sm_70\n"
+    assert "needs CUDA 12.0" in archs("8.0", "--op", "gather", cuda="11.8", status=1).stderr
+    assert "allreduce, gather" in archs("8.0", "--op", "alreduce", status=2).stderr
+
+
+def test_ptx_does_not_step_down_below_an_ops_minimum(tmp_path):
+    op = tiny_op(tmp_path / "tiny", "min_cc = 10.0")
+    assert "12.8 is the first" in archs("12.0+PTX", "--op", op, cuda="12.4", status=1).stderr
+
+
+def test_json_holds_the_targets_and_what_became_of_the_rest():
+    result = collforge_json("archs", "--cuda=12.4", "--archs=8.0;12.0+PTX")
+    assert result["targets"] == ["sm_80", "compute_90"]
+    assert result["list_source"] == "--archs"
+    assert [change["target"] for change in result["dropped"]] == ["sm_120"]
+    assert [(c["target"], c["became"]) for c in result["changed"]] == [
+        ("compute_120", "compute_90")
+    ]

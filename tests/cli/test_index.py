@@ -1,0 +1,44 @@
+"""`collforge index` on files of any kind. The tests of packaging index real packages."""
+
+import hashlib
+import json
+
+from harness import collforge, collforge_json, run, write
+
+
+def names(index):
+    return [entry["name"] for entry in index["files"]]
+
+
+def test_sha256sum_accepts_the_sums_whatever_the_names(tmp_path):
+    for name in ["plain.asc", "with space", 'quote"d', "back\\slash", "new\nline", "-dash"]:
+        write(tmp_path / name, name)
+    index = collforge_json("index", tmp_path)
+    assert index == json.loads((tmp_path / "index.json").read_text())
+    assert len(index["files"]) == 6
+    for entry in index["files"]:
+        assert entry["sha256"] == hashlib.sha256(entry["name"].encode()).hexdigest()
+    assert run("sha256sum", "--check", "SHA256SUMS", cwd=tmp_path).stdout.count(": OK") == 7
+
+
+def test_it_follows_changes_and_leaves_out_itself_and_build_folders(tmp_path):
+    gone = write(tmp_path / "gone", "")
+    collforge("index", tmp_path)
+    gone.unlink()
+    for name in ["new", "SHA256SUMS.asc", ".hidden", "b/CMakeCache.txt", "b/x.fatbin", "src/a.c"]:
+        write(tmp_path / name, "")
+    assert names(collforge_json("index", tmp_path)) == ["new"]
+    assert "gone" not in (tmp_path / "SHA256SUMS").read_text()
+
+
+def test_a_damaged_package_is_listed_without_facts(tmp_path):
+    write(tmp_path / "collforge_cu12_ib-1.0-py3-none-any.whl", "not a zip")
+    result = collforge("index", tmp_path, "--json")
+    [entry] = json.loads(result.stdout)["files"]
+    assert (entry["variant"], entry["targets"], entry["min_driver"]) == ("cu12-ib", None, None)
+    assert "collforge_cu12_ib" in result.stderr
+
+
+def test_a_missing_folder_is_not_created(tmp_path):
+    assert "is not a folder" in collforge("index", tmp_path / "typo", status=2).stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,136 @@
+"""Running the collforge command as a user would, in an environment that the test controls."""
+
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[1]
+BUILDER = os.environ["CF_TEST_BUILDER"]
+STEERING = re.compile(
+    r"COLLFORGE_(?!CACHE$|OFFLINE$).*|.*IGNORE_CUDA_DETECTION|TORCH_CUDA_ARCH_LIST|CUDAARCHS"
+    r"|NVCC_GENCODE|CMAKE_BUILD_PARALLEL_LEVEL|NINJA_STATUS"
+)
+KERNEL = 'extern "C" __global__ void k(float *p) { *p = VALUE; }\n'
+
+
+def environment(changes=None):
+    """This process's variables less those that steer a build, with `changes`; None removes one."""
+    merged = {name: value for name, value in os.environ.items() if not STEERING.fullmatch(name)}
+    merged.update(changes or {})
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def run(*command, env=None, status=0, cwd=None, timeout=600):
+    result = subprocess.run(
+        [str(word) for word in command],
+        env=environment(env),
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+        check=False,
+    )
+    assert "Sanitizer" not in result.stderr and "runtime error" not in result.stderr, result.stderr
+    assert status is None or result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def collforge(*arguments, **options):
+    return run(BUILDER, *arguments, **options)
+
+
+def collforge_json(*arguments, **options):
+    return json.loads(collforge(*arguments, "--json", **options).stdout)
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def script(path, body):
+    write(path, f"#!/bin/sh\n{body}\n").chmod(0o755)
+    return path
+
+
+def tiny_op(folder, ini=""):
+    """An op with no host side that compiles in a second."""
+    write(folder / "op.ini", f"[op]\nkernels = kernels.cu\n{ini}\n")
+    write(folder / "kernels.cu", '#include "value.cuh"\n' + KERNEL)
+    write(folder / "value.cuh", "#ifndef VALUE\n#define VALUE 1\n#endif\n")
+    return folder
+
+
+def files_in(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
+def compile_steps(result):
+    """The device steps that a build ran, as "tiny sm_90"."""
+    found = re.findall(r"(?:Compiling|Assembling) (\w+) for (\w+)", result.stderr + result.stdout)
+    return sorted(" ".join(step) for step in found)
+
+
+def fatbin_targets(path):
+    """Reads the entry headers without the builder's help."""
+    data, at, targets = path.read_bytes(), 16, []
+    while at < len(data):
+        kind, header, payload, cc, flags = (
+            int.from_bytes(data[at + start : at + start + size], "little")
+            for start, size in [(0, 2), (4, 4), (8, 8), (28, 4), (40, 8)]
+        )
+        suffix = "a" if flags & 0x100000 else "f" if flags & 0x200000 else ""
+        targets.append(f"{'compute' if kind == 1 else 'sm'}_{cc}{suffix}")
+        at += header + payload
+    return targets
+
+
+@functools.cache
+def toolkit(version=None):
+    """The nvcc of a CUDA version, or of the default one. Fetches it if need be, or skips."""
+    flags = ["--cuda", version] if version else []
+    result = collforge("fetch", *flags, "--archs=9.0", "--package=none", "--json", status=None)
+    if result.returncode == 1:
+        pytest.skip(result.stderr.strip().splitlines()[-1])
+    return Path(json.loads(result.stdout)["toolkits"][0]["nvcc"])
+
+
+def copy_source(folder):
+    """The sources as a fresh clone has them, without git."""
+    local = shutil.ignore_patterns(".*", "build", "dist")
+    shutil.copytree(
+        SOURCE, folder, ignore=lambda at, names: local(at, names) if Path(at) == SOURCE else []
+    )
+    return folder
+
+
+def dynamic(path, tag):
+    """The values of one kind of entry in an ELF file's dynamic section."""
+    return re.findall(rf"\({tag}\).*\[(.*)\]", run("readelf", "--dynamic", path).stdout)
+
+
+def find_cuobjdump():
+    """From NVIDIA's wheel in ci/requirements.txt, the toolkit, or PATH."""
+    wheels = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin")
+    folders = [*wheels, toolkit().parent, os.environ["PATH"]]
+    found = shutil.which("cuobjdump", path=":".join(map(str, folders)))
+    return found or pytest.skip("cuobjdump is not installed")
+
+
+def cuda_major():
+    return re.search(r"release (\d+)", run(toolkit(), "--version").stdout)[1]
+
+
+def need_namespaces():
+    if run("unshare", "--map-root-user", "--mount", "--net", "true", status=None).returncode:
+        pytest.skip("this user cannot create namespaces")
