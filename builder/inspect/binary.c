@@ -4,15 +4,15 @@
 #include "builder/inspect/code.h"
 #include "builder/inspect/links.h"
 
-#define CHECK_BUDGET (UINT64_C(64) << 20)
+/* Unpacking every image of a larger file takes seconds. */
+#define THOROUGH_SIZE_MAX (UINT64_C(32) << 20)
 
 /* cmake/templates/image.c.in writes one note for each fatbin, with the op's name. */
 #define OP_NOTES ".note.collforge.op"
 
 struct cf_reader cf_reader_start(struct cf_arena *arena, unsigned gpu_cc)
 {
-    return (struct cf_reader){
-        .arena = arena, .codec.arena = arena, .gpu_cc = gpu_cc, .budget = CHECK_BUDGET};
+    return (struct cf_reader){.arena = arena, .codec.arena = arena, .gpu_cc = gpu_cc};
 }
 
 void cf_reader_close(struct cf_reader *reader)
@@ -134,7 +134,8 @@ static cf_status read_member(const char *name, struct cf_span file, void *contex
 cf_status cf_binary_read(struct cf_reader *reader, struct cf_span file, enum cf_file_kind kind,
                          struct cf_binary *binary)
 {
-    struct cf_code_source source = {.reader = reader, .binary = binary};
+    struct cf_code_source source = {
+        .reader = reader, .binary = binary, .thorough = file.size <= THOROUGH_SIZE_MAX};
 
     *binary = (struct cf_binary){.path = "", .kind = kind};
     if (kind == CF_FILE_STATIC_LIBRARY)

@@ -38,7 +38,6 @@ struct cf_reader {
     struct cf_arena *arena;
     struct cf_codec codec;
     unsigned gpu_cc; /* every image that this GPU would load is unpacked and checked; 0 for none */
-    uint64_t budget; /* bytes that may still be unpacked only to check them */
 };
 
 struct cf_reader cf_reader_start(struct cf_arena *arena, unsigned gpu_cc);

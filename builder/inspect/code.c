@@ -3,12 +3,13 @@
 #include "base/cuda_table.h"
 #include "builder/inspect/cubin.h"
 
-/* An image up to this size is always read. Every empty one is smaller. */
-#define SMALL_IMAGE (UINT64_C(16) << 10)
+/* An image with nothing in it is smaller than this. */
+#define EMPTY_IMAGE_MAX (UINT64_C(16) << 10)
 
 /* One fatbin while it is read: first its headers, then the images that are worth the time. */
 struct fatbin {
     struct cf_reader *reader;
+    bool thorough;
     struct cf_code code;
     const unsigned char *witness; /* the smallest readable cubin; it tells the CUDA version */
     uint64_t witness_size;
@@ -38,21 +39,14 @@ static cf_status read_header(const struct cf_fatbin_entry *entry, void *context)
     return CF_OK;
 }
 
-/* Unpacking all of a large library takes seconds, so only a budget is spent on the other images. */
 static bool is_worth_reading(const struct fatbin *fatbin, const struct cf_fatbin_entry *entry)
 {
-    struct cf_reader *reader = fatbin->reader;
-
-    if (!cf_codec_can_unpack(&reader->codec, entry))
+    if (!cf_codec_can_unpack(&fatbin->reader->codec, entry))
         return false;
-    if (entry->codec == CF_FATBIN_PLAIN || entry->unpacked_size <= SMALL_IMAGE ||
-        entry->payload == fatbin->witness ||
-        (fatbin->loaded && cf_target_compare(*fatbin->loaded, entry->target) == 0))
-        return true;
-    if (entry->unpacked_size > reader->budget)
-        return false;
-    reader->budget -= entry->unpacked_size;
-    return true;
+    return fatbin->thorough || entry->codec == CF_FATBIN_PLAIN ||
+           entry->payload == fatbin->witness ||
+           (fatbin->code.empty && entry->unpacked_size <= EMPTY_IMAGE_MAX) ||
+           (fatbin->loaded && cf_target_compare(*fatbin->loaded, entry->target) == 0);
 }
 
 /* Zero bytes only pad the text. */
@@ -155,6 +149,7 @@ static cf_status add_fatbin(struct cf_code_source *source, struct cf_span data,
                             const struct cf_fatbin_span *span)
 {
     struct fatbin fatbin = {.reader = source->reader,
+                            .thorough = source->thorough,
                             .code = {.member = source->member, .count = 1}};
     cf_status status = cf_fatbin_walk_span(data.data, span, read_header, &fatbin);
 

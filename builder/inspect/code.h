@@ -7,6 +7,7 @@
 struct cf_code_source {
     struct cf_reader *reader;
     struct cf_binary *binary;
+    bool thorough;         /* unpack every image, and not only those that an answer rests on */
     const char *member;    /* as in struct cf_code */
     struct cf_strings ops; /* the names of the fatbins to come, in their order */
 };

@@ -44,7 +44,7 @@ static cf_status check_tar(struct cf_span file)
 {
     static const unsigned char end[2 * TAR_BLOCK];
 
-    if (!cf_span_has(file, file.size - sizeof end, end, sizeof end))
+    if (file.size % TAR_BLOCK || !cf_span_has(file, file.size - sizeof end, end, sizeof end))
         return cf_damaged("the blank blocks at the end of the tar file are missing");
     return CF_OK;
 }

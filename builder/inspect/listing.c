@@ -77,8 +77,6 @@ static cf_status add_member(struct cf_arena *arena, const char *name, const char
     bool symbolic = line[0] == 'l';
     cf_status status = CF_OK;
 
-    if (line[0] == 'b' || line[0] == 'c')
-        return cf_fail(CF_ERROR_ARGUMENT, REFUSED "\"%s\" is a device", name);
     for (const char *at = strstr(line, name); status == CF_OK && at; at = strstr(at + 1, name)) {
         const char *rest = at + strlen(name);
 
@@ -161,8 +159,11 @@ cf_status cf_listing_check(struct cf_arena *arena, const char *names, const char
 
         /* The rest of a name after a line break starts its line in both listings. */
         if (strlen(line) <= strlen(name) ||
-            (cf_starts_with(line, name) && line[strlen(name)] == ' ') ||
-            !read_size(line, strlen(line) - strlen(name), &size))
+            (cf_starts_with(line, name) && line[strlen(name)] == ' '))
+            return unreadable();
+        if (line[0] == 'b' || line[0] == 'c')
+            return cf_fail(CF_ERROR_ARGUMENT, REFUSED "\"%s\" is a device", name);
+        if (!read_size(line, strlen(line) - strlen(name), &size))
             return unreadable();
 
         cf_status status = add_member(arena, name, line, &paths);

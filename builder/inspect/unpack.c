@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -70,8 +71,11 @@ static cf_status run_tar(const struct cf_unpacker *unpacker, const char *mode, c
         return status;
     if (strstr(*output, "Unrecognized archive format"))
         return cf_fail(CF_ERROR_ARGUMENT, "it is damaged, or it is compressed but not an archive");
-    if (strstr(*output, "Write failed"))
-        return cf_fail(CF_ERROR_SYSTEM, "cannot write in %s: TMPDIR names another folder",
+    /* CMake asks the wrong side for the cause of a failed write, and so knows none. */
+    if (strstr(*output, "Write failed") || strstr(*output, "unknown warning"))
+        return cf_fail(CF_ERROR_SYSTEM,
+                       "cannot write in %s: it is full (TMPDIR names another folder), or a member "
+                       "is larger than listed",
                        cf_path_parent(arena, unpacker->root));
     return cf_damaged("%s", **output ? complaint(arena, *output) : cf_last_error());
 }
@@ -172,6 +176,7 @@ static cf_status extract(const struct cf_unpacker *unpacker, const char *path, c
 {
     struct rlimit usual = {RLIM_INFINITY, RLIM_INFINITY};
     const char *output;
+    void (*usual_handler)(int) = signal(SIGXFSZ, SIG_IGN); /* it would leave a core dump */
 
     getrlimit(RLIMIT_FSIZE, &usual);
     if (largest < usual.rlim_cur)
@@ -180,6 +185,7 @@ static cf_status extract(const struct cf_unpacker *unpacker, const char *path, c
     cf_status status = run_tar(unpacker, "xf", path, folder, &output);
 
     setrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, usual_handler);
     open_up(unpacker->context->arena, folder);
     return status;
 }
