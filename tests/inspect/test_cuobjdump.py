@@ -1,24 +1,12 @@
 """NVIDIA's own libraries, image by image against NVIDIA's own tool."""
 
 import collections
-import os
 import re
-import shutil
-import sysconfig
-from pathlib import Path
 
 import pytest
-from harness import run, toolkit
+from harness import find_cuobjdump, run, toolkit
 
 LIBRARIES = ["libnccl.so", "libcurand.so", "libcublasLt.so", "libcudadevrt.a"]
-
-
-def find_cuobjdump():
-    """From NVIDIA's wheel in ci/requirements.txt, the toolkit, or PATH."""
-    wheels = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin")
-    folders = [*wheels, toolkit().parent, os.environ["PATH"]]
-    found = shutil.which("cuobjdump", path=":".join(map(str, folders)))
-    return found or pytest.skip("cuobjdump is not installed")
 
 
 def find_library(name):
