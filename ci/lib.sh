@@ -37,7 +37,8 @@ need() {
 # Puts the pinned Python tools of ci/requirements.txt in front of PATH.
 need_python_tools() {
     local venv
-    need python3:python3-venv
+    # Debian's python3 alone cannot make a virtual environment.
+    python3 -c 'import ensurepip' 2>/dev/null || need ensurepip:python3-venv
     venv=$cache/python-$(sha256sum <"$root/ci/requirements.txt" | cut -c1-12)
     mkdir -p "$cache"
     (

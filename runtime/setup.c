@@ -14,7 +14,7 @@ enum {
     BLOCKS_PER_SHARED_GPU = 128,
     /* What a block moves in one step, over all peers. Small enough for the stages to stay in L2. */
     STEP_BYTES = 128 * 1024,
-    PIECE_MAX = 64 * 1024,
+    PIECE_MAX = 40 * 1024,
     DEFAULT_CONNECTIONS = 8
 };
 

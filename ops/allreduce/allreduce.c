@@ -20,7 +20,7 @@ static const char *const kernels[] = {ALLREDUCE_TYPES(KERNEL_NAMES) NULL};
 static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 {
     points[ONE_SHOT] = (size_t)512 * 1024 / (size_t)ranks;
-    points[FLAGGED_TWO_SHOT] = (size_t)512 * 1024;
+    points[FLAGGED_TWO_SHOT] = (size_t)(ranks <= 2 ? 1024 : 512) * 1024;
 }
 
 static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)

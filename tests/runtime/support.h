@@ -37,6 +37,8 @@ int open_descriptors(void);
 /* A cmocka set-up: the stand-in driver and the settings as they start, and sm_80 and sm_90 code. */
 int reset_world(void **state);
 
+extern cf_image cf_image_allreduce;
+
 /* Gives the built-in ops an image with one entry per target, and no real code. */
 void set_image(const struct cf_target *targets, size_t count);
 

@@ -79,12 +79,12 @@ static void a_gpu_with_no_code_is_told_what_was_built_and_what_to_add(void **sta
     expect_init_error(CF_ERROR_NO_CODE, "needs CC 7.0 or newer");
     fake_cuda.cc = 89;
     expect_blocks(1, 32);
+    cf_image_allreduce.max_cc = 86;
+    expect_init_error(CF_ERROR_NO_CODE, "needs CC 8.6 or older");
 }
 
 static void a_driver_too_old_for_the_code_is_named(void **state)
 {
-    extern cf_image cf_image_allreduce;
-
     (void)state;
     fake_cuda.version = 12090;
     expect_init_error(CF_ERROR_DRIVER, "only CUDA 12.9: update the driver, or install the cu12");
@@ -172,7 +172,6 @@ static void plan_nothing(const cf_call *call, const cf_limits *limits, cf_plan *
 
 static void outside_ops_are_checked_and_compared(void **state)
 {
-    extern cf_image cf_image_allreduce;
     static const char *const kernels[] = {"kernel", NULL};
     static cf_op op = {sizeof op, CF_OP_ABI + 1, "extra", &cf_image_allreduce,
                        kernels,   plan_nothing,  NULL};
