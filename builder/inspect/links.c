@@ -136,3 +136,54 @@ cf_status cf_links_read(struct cf_arena *arena, const struct cf_elf *elf, struct
     }
     return status;
 }
+
+/* auditwheel puts a hash into the names of the libraries that it bundles: libnccl-17d45838.so.2. */
+static bool is_soname_of(const char *soname, const char *library)
+{
+    enum {
+        HASH_DIGITS = 8
+    };
+
+    if (!cf_starts_with(soname, library))
+        return false;
+    soname += strlen(library);
+    if (*soname == '-' && strspn(soname + 1, "0123456789abcdef") == HASH_DIGITS)
+        soname += 1 + HASH_DIGITS;
+    return cf_starts_with(soname, ".so");
+}
+
+bool cf_library_chooses_by_gpu(const char *soname)
+{
+    static const char *const libraries[] = {
+        "libcublas",
+        "libcublasLt",
+        "libcudnn",
+        "libcudnn_adv",
+        "libcudnn_adv_infer",
+        "libcudnn_adv_train",
+        "libcudnn_cnn",
+        "libcudnn_cnn_infer",
+        "libcudnn_cnn_train",
+        "libcudnn_engines_precompiled",
+        "libcudnn_engines_runtime_compiled",
+        "libcudnn_graph",
+        "libcudnn_heuristic",
+        "libcudnn_ops",
+        "libcudnn_ops_infer",
+        "libcudnn_ops_train",
+        "libcufft",
+        "libcurand",
+        "libcusolver",
+        "libcusolverMg",
+        "libcusparse",
+        "libcusparseLt",
+        "libcutensor",
+        "libnccl",
+        "libnvinfer",
+    };
+
+    for (size_t i = 0; soname && i < CF_COUNT_OF(libraries); i++)
+        if (is_soname_of(soname, libraries[i]))
+            return true;
+    return false;
+}

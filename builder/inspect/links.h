@@ -14,4 +14,7 @@ bool cf_library_is_driver(const char *name);
 /* Either may be NULL. */
 const char *cf_version_newer(const char *a, const char *b);
 
+/* Whether it is one of NVIDIA's that pick their kernels for the GPU at run time. NULL is not. */
+bool cf_library_chooses_by_gpu(const char *soname);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/cuda_table.h"
 #include "builder/archs/dialect.h"
+#include "builder/inspect/links.h"
 
 enum {
     GAPS_NAMED = 4
@@ -28,8 +29,7 @@ static bool has_only_suffixed_targets(const struct cf_code *code)
     return true;
 }
 
-/* If no GPU can load all of a binary's fatbins, its host code must choose among them. */
-static bool chooses_by_gpu(const struct cf_binary *binary)
+static bool no_gpu_loads_all(const struct cf_binary *binary)
 {
     for (size_t row = 0; row < cf_cc_count; row++) {
         bool all = true;
@@ -65,6 +65,13 @@ static bool has_general_code(const struct cf_binary *binary, const struct cf_cod
 static bool may_be_unused(const struct cf_binary *binary, const struct cf_code *code, unsigned cc)
 {
     return binary->cpu && !binary->has_ops && has_general_code(binary, code, cc);
+}
+
+/* Objects built with uneven arch lists look just the same, so only the library's name can tell. */
+static bool is_tuned_for_others(const struct cf_binary *binary, const struct cf_code *code)
+{
+    return cf_library_chooses_by_gpu(binary->soname) &&
+           (has_only_suffixed_targets(code) || no_gpu_loads_all(binary));
 }
 
 static const char *describe_gap(struct cf_arena *arena, const struct cf_binary *binary,
@@ -107,7 +114,7 @@ static void judge_binary(struct cf_arena *arena, const struct cf_binary *binary,
         } else if (!may_be_unused(binary, code, cc)) {
             tally->broken = true;
             cf_strings_add(arena, &tally->gaps, describe_gap(arena, binary, code));
-        } else if (has_only_suffixed_targets(code) || chooses_by_gpu(binary)) {
+        } else if (is_tuned_for_others(binary, code)) {
             tally->alternatives += code->count;
         } else {
             cf_strings_add(arena, &tally->gaps, describe_gap(arena, binary, code));
@@ -152,9 +159,12 @@ static void judge_gpu(struct cf_arena *arena, const struct cf_inspection *inspec
         verdict->driver = (struct cf_driver_need){0};
     } else if (tally.gaps.count > 0) {
         verdict->outcome = CF_OUTCOME_UNKNOWN;
-        verdict->reason = cf_format(arena, "%s, which matters only if it launches those here; %s",
-                                    describe_gaps(arena, tally.gaps),
-                                    describe_loaded(arena, &verdict->loaded, &tally));
+        verdict->reason =
+            cf_format(arena,
+                      "%s; launching those kernels here fails with \"no kernel image\" unless they "
+                      "are rebuilt for %u.%u; for the rest %s",
+                      describe_gaps(arena, tally.gaps), CF_CC_PARTS(verdict->machine.gpu_cc),
+                      describe_loaded(arena, &verdict->loaded, &tally));
     } else if (tally.served > 0) {
         verdict->reason = describe_loaded(arena, &verdict->loaded, &tally);
     }

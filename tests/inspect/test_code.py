@@ -172,21 +172,51 @@ def test_a_library_without_a_section_table_is_searched(look, samples, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fatbins", "expected"),
+    ("fatbins", "anyones", "nvidias"),
     [
-        (["sm_80", "sm_90"], "fails"),
-        (["sm_80 sm_90", "sm_90"], "unknown"),
-        (["sm_80 sm_90", "sm_90a"], "runs"),
-        (["sm_80 sm_90", "sm_80", "sm_90"], "runs"),
-        (["sm_80", "sm_90a"], "fails"),
+        (["sm_80", "sm_90"], "fails", "fails"),
+        (["sm_80 sm_90", "sm_90"], "unknown", "unknown"),
+        (["sm_80 sm_90", "sm_90a"], "unknown", "runs"),
+        (["sm_80 sm_90", "sm_80", "sm_90"], "unknown", "runs"),
+        (["sm_80", "sm_90a"], "fails", "fails"),
     ],
 )
-def test_fatbins_for_other_gpus_in_one_library(look, samples, tmp_path, fatbins, expected):
+def test_fatbins_for_other_gpus_in_one_library(look, samples, tmp_path, fatbins, anyones, nvidias):
     paths = [samples.packed(targets) for targets in fatbins]
-    assert outcome(look, library(tmp_path / "lib.so", *paths), "8.0")["outcome"] == expected
+    assert outcome(look, library(tmp_path / "lib.so", *paths), "8.0")["outcome"] == anyones
+    path = library(tmp_path / "lib.so", *paths, flags=["-Wl,-soname,libcublas.so.13"])
+    assert outcome(look, path, "8.0")["outcome"] == nvidias
     joined = tmp_path / "joined.fatbin"
     joined.write_bytes(b"".join(path.read_bytes() for path in paths))
     assert outcome(look, joined, "8.0")["outcome"] == "fails"
+
+
+@pytest.mark.parametrize("lists", [["sm_80", "sm_90", "sm_80 sm_90"], ["sm_80 sm_90", "sm_90a"]])
+def test_objects_with_uneven_arch_lists_are_not_said_to_run(look, samples, tmp_path, lists):
+    objects = [samples.object(targets) for targets in lists]
+    run("cc", "-shared", *objects, "-o", tmp_path / "lib.so")
+    run("ar", "rc", tmp_path / "lib.a", *objects)
+    for name in ["lib.so", "lib.a"]:
+        verdict = outcome(look, tmp_path / name, "8.0")
+        assert verdict["outcome"] == "unknown"
+        assert f"has only {lists[1]};" in verdict["reason"]
+        assert "rebuilt for 8.0" in verdict["reason"]
+
+
+@pytest.mark.parametrize(
+    ("soname", "expected"),
+    [
+        ("libnccl.so.2", "runs"),
+        ("libcudnn_ops.so.9", "runs"),
+        ("libcublasLt-17d45838.so.12", "runs"),
+        ("libnccl-net.so", "unknown"),
+        ("libcublas_helpers.so.1", "unknown"),
+    ],
+)
+def test_only_nvidias_sonames_excuse_a_gap(look, samples, tmp_path, soname, expected):
+    fatbins = samples.packed("sm_80 sm_90"), samples.packed("sm_90a")
+    path = library(tmp_path / "libnccl.so.2", *fatbins, flags=[f"-Wl,-soname,{soname}"])
+    assert outcome(look, path, "8.0")["outcome"] == expected
 
 
 def test_every_op_must_run_and_is_named_after_stripping(look, samples, tmp_path):
