@@ -1,5 +1,6 @@
 #include "builder/toolchain/cache.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/cuda_table.h"
@@ -8,9 +9,12 @@
 #include "builder/util/note.h"
 #include "builder/util/process.h"
 
-/* Written last, so a folder without it is what an interrupted fetch left. */
+/* Written last, into the folder of a finished fetch. */
 #define MARK "collforge-part.json"
 #define MARK_TEXT "{\"format\": 1}\n"
+
+/* Ends the name of a file beside a folder that a fetch is filling. No other folder is removed. */
+#define CLAIM_SUFFIX ".fetching"
 
 const char *cf_cache_cuda_name(struct cf_arena *arena, unsigned version)
 {
@@ -124,6 +128,27 @@ static cf_status fetch_into(struct cf_arena *arena, const struct cf_part *part, 
                    part->conda ? cause : "no package holds it", part->remedy);
 }
 
+static bool exists(const char *path)
+{
+    struct stat about;
+
+    return lstat(path, &about) == 0;
+}
+
+static cf_status claim_and_fetch(struct cf_arena *arena, const struct cf_part *part,
+                                 const char *folder, const char *claim)
+{
+    if (exists(folder) && !cf_path_is_file(claim))
+        return cf_fail(CF_ERROR_UNSUPPORTED,
+                       "cannot fetch %s: %s is in the way, and Collforge did not put it there; "
+                       "move it away, name another cache with COLLFORGE_CACHE, or %s",
+                       part->title, folder, part->remedy);
+
+    cf_status status = cf_file_write(arena, claim, "");
+
+    return status == CF_OK ? fetch_into(arena, part, folder) : status;
+}
+
 cf_status cf_cache_fetch(const struct cf_context *context, const struct cf_part *part)
 {
     struct cf_arena *arena = context->arena;
@@ -139,8 +164,14 @@ cf_status cf_cache_fetch(const struct cf_context *context, const struct cf_part 
 
     if (status != CF_OK)
         return cf_fail(status, "%s; COLLFORGE_CACHE names another cache", cf_last_error());
+
+    const char *folder = cf_path_join(arena, cache, part->name);
+    const char *claim = cf_format(arena, "%s" CLAIM_SUFFIX, folder);
+
     if (!cf_cache_find(context, part->name))
-        status = fetch_into(arena, part, cf_path_join(arena, cache, part->name));
+        status = claim_and_fetch(arena, part, folder, claim);
+    if (status == CF_OK || !exists(folder))
+        unlink(claim);
     close(lock);
     return status;
 }

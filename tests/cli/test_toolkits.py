@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from harness import collforge, collforge_json, run, script, toolkit
+from harness import collforge, collforge_json, files_in, run, script, toolkit, write
 
 UNSET = dict.fromkeys(["CUDA_HOME", "CUDA_PATH", "CUDACXX", "CONDA_PREFIX", "VIRTUAL_ENV"])
 
@@ -142,3 +142,23 @@ def test_a_failed_fetch_falls_back_to_pip_and_leaves_nothing(tmp_path, only_cuda
     assert error.index("conda: create") < error.index("python: -m pip install")
     assert run("ls", "-A", tmp_path / "cache").stdout == ""
     assert "python:" not in fetch("12.3", only_cuda_missing).stderr
+
+
+def test_a_folder_that_no_fetch_made_is_left_alone(tmp_path, only_cuda_missing):
+    script(tmp_path / "bin/micromamba", f': >"{tmp_path}/ran"')
+    notes = write(tmp_path / "cache/cuda-13.77/notes.txt", "mine")
+    for _ in range(2):
+        error = fetch("13.77", only_cuda_missing).stderr
+        assert f"{notes.parent} is in the way" in error
+        assert "move it away" in error
+    assert files_in(tmp_path / "cache") == ["cuda-13.77/notes.txt"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_what_a_killed_fetch_left_is_replaced(tmp_path, only_cuda_missing):
+    conda = script(tmp_path / "bin/micromamba", 'mkdir "$5"; : >"$5/half"; kill -KILL $PPID')
+    collforge("fetch", "--cuda=12.3", "--package=none", env=only_cuda_missing, status=-9)
+    assert files_in(tmp_path / "cache") == ["cuda-12.3.fetching", "cuda-12.3/half"]
+    script(conda, 'mkdir "$5"')
+    assert "has no nvcc" in fetch("12.3", only_cuda_missing).stderr
+    assert files_in(tmp_path / "cache") == ["cuda-12.3/collforge-part.json"]
