@@ -74,6 +74,21 @@ static const char *why_toolkit_cannot(struct cf_arena *arena, const struct cf_fi
     return cf_format(arena, "%s cannot build %s; a newer CUDA may", toolkit, name);
 }
 
+bool cf_op_limits_allow(const struct cf_op_limits *limits, unsigned gpu_cc)
+{
+    unsigned chip = cf_cc_chip(gpu_cc);
+
+    return chip >= cf_cc_chip(limits->min_cc) &&
+           (!limits->max_cc || chip <= cf_cc_chip(limits->max_cc));
+}
+
+const struct cf_target *cf_selection_best(const struct cf_selection *selection, unsigned gpu_cc)
+{
+    if (!cf_op_limits_allow(&selection->limits, gpu_cc))
+        return NULL;
+    return cf_target_set_best(&selection->kept, gpu_cc);
+}
+
 static const char *why_op_cannot(struct cf_arena *arena, const struct cf_filter *filter,
                                  unsigned cc)
 {
@@ -85,7 +100,7 @@ static const char *why_op_cannot(struct cf_arena *arena, const struct cf_filter 
     if (cf_cc_chip(cc) < cf_cc_chip(limits->min_cc))
         return cf_format(arena, "%s needs compute capability %u.%u or newer", filter->op_name,
                          CF_CC_PARTS(limits->min_cc));
-    if (limits->max_cc && cf_cc_chip(cc) > cf_cc_chip(limits->max_cc))
+    if (!cf_op_limits_allow(limits, cc))
         return cf_format(arena, "%s supports compute capabilities up to %u.%u", filter->op_name,
                          CF_CC_PARTS(limits->max_cc));
     return NULL;
@@ -140,18 +155,18 @@ static void prefer_family(const struct cf_target_set *built, struct cf_change *c
 }
 
 static const char *describe_loss(struct cf_arena *arena, const struct cf_filter *filter,
-                                 struct cf_target dropped, const struct cf_target_set *kept)
+                                 struct cf_target dropped, const struct cf_selection *selection)
 {
     struct cf_strings lost = {0};
     struct cf_strings remedies = {0};
-    struct cf_target_set mended = *kept;
+    struct cf_target_set mended = selection->kept;
 
     for (size_t i = 0; i < cf_cc_count; i++) {
         const struct cf_cc_row *row = &cf_cc_table[i];
         struct cf_target cubin = {CF_TARGET_CUBIN, row->cc, '\0'};
         const char *cc = cf_target_describe(arena, cubin);
 
-        if (!cf_target_runs_on(dropped, row->cc) || cf_target_set_best(kept, row->cc) ||
+        if (!cf_target_runs_on(dropped, row->cc) || cf_selection_best(selection, row->cc) ||
             (!row->gpus && row->cc != dropped.cc))
             continue;
         cf_strings_add(arena, &lost, row->gpus ? cf_format(arena, "%s (%s)", cc, row->gpus) : cc);
@@ -176,7 +191,7 @@ void cf_filter_apply(struct cf_arena *arena, const struct cf_filter *filter,
     struct cf_change *changes = cf_arena_alloc(arena, wanted->count * sizeof *changes);
     struct cf_target_set built = {0};
 
-    *selection = (struct cf_selection){.changes = changes};
+    *selection = (struct cf_selection){.limits = filter->limits, .changes = changes};
     for (size_t i = 0; i < wanted->count; i++) {
         changes[i] = decide(arena, filter, wanted->items[i]);
         if (!changes[i].dropped)
@@ -189,7 +204,7 @@ void cf_filter_apply(struct cf_arena *arena, const struct cf_filter *filter,
     }
     for (size_t i = 0; i < wanted->count; i++) {
         if (changes[i].dropped)
-            changes[i].loss = describe_loss(arena, filter, changes[i].wanted, &selection->kept);
+            changes[i].loss = describe_loss(arena, filter, changes[i].wanted, selection);
         if (changes[i].reason)
             changes[selection->change_count++] = changes[i];
     }

@@ -13,6 +13,9 @@ struct cf_op_limits {
     bool needs_a;
 };
 
+/* An op does not run on a GPU outside min_cc..max_cc, even where its code would load. */
+bool cf_op_limits_allow(const struct cf_op_limits *limits, unsigned gpu_cc);
+
 struct cf_filter {
     unsigned cuda; /* 13000 for 13.0 */
     const struct cf_target_set *cuda_cubins;
@@ -31,12 +34,16 @@ struct cf_change {
 
 struct cf_selection {
     struct cf_target_set kept;
+    struct cf_op_limits limits;
     struct cf_change *changes;
     size_t change_count;
 };
 
 void cf_filter_apply(struct cf_arena *arena, const struct cf_filter *filter,
                      const struct cf_target_set *wanted, struct cf_selection *selection);
+
+/* The kept target that a GPU would run. NULL if there is none, or the limits rule the GPU out. */
+const struct cf_target *cf_selection_best(const struct cf_selection *selection, unsigned gpu_cc);
 
 /* "7.0", "9.0a" or "PTX for 7.0". */
 const char *cf_target_describe(struct cf_arena *arena, struct cf_target target);

@@ -7,7 +7,7 @@
 /* Unpacking every image of a larger file takes seconds. */
 #define THOROUGH_SIZE_MAX (UINT64_C(32) << 20)
 
-/* cmake/templates/image.c.in writes one note for each fatbin, with the op's name. */
+/* cmake/templates/image.c.in writes one note for each fatbin, with the op's name and limits. */
 #define OP_NOTES ".note.collforge.op"
 
 struct cf_reader cf_reader_start(struct cf_arena *arena, unsigned gpu_cc)
@@ -31,19 +31,40 @@ static size_t count_fatbins(struct cf_span section)
     return count;
 }
 
-static void read_op_names(struct cf_code_source *source, const struct cf_elf *elf)
+/* The name, padded to whole words, then min_cc and max_cc. Without them there is no limit. */
+static cf_status add_op(struct cf_arena *arena, struct cf_span note, struct cf_binary *binary)
+{
+    const char *name = cf_span_string(note, 0);
+    uint32_t ccs[2] = {0};
+
+    if (!name)
+        return cf_damaged("a note in " OP_NOTES " lacks its op's name");
+    cf_span_copy(note, (strlen(name) / sizeof *ccs + 1) * sizeof *ccs, sizeof ccs, ccs);
+    binary->ops = cf_arena_grow(arena, binary->ops, binary->op_count, sizeof *binary->ops);
+    binary->ops[binary->op_count++] = (struct cf_op_note){cf_copy(arena, name, strlen(name)),
+                                                          {.min_cc = ccs[0], .max_cc = ccs[1]}};
+    return CF_OK;
+}
+
+static cf_status read_ops(struct cf_code_source *source, const struct cf_elf *elf)
 {
     struct cf_arena *arena = source->reader->arena;
     struct cf_span notes = cf_elf_find(elf, OP_NOTES);
     struct cf_strings names = {0};
-    struct cf_span name;
+    struct cf_binary *binary = source->binary;
+    struct cf_span note;
 
-    while (cf_elf_take_note(&notes, &name))
-        cf_strings_add(arena, &names, cf_copy(arena, (const char *)name.data, name.size));
-    source->binary->has_ops |= names.count > 0;
+    while (cf_elf_take_note(&notes, &note)) {
+        cf_status status = add_op(arena, note, binary);
+
+        if (status != CF_OK)
+            return status;
+        cf_strings_add(arena, &names, binary->ops[binary->op_count - 1].name);
+    }
     /* With other fatbins linked in, the order no longer tells which is which. */
     if (names.count > 0 && names.count == count_fatbins(cf_elf_find(elf, ".nv_fatbin")))
         source->ops = names;
+    return CF_OK;
 }
 
 static cf_status read_sections(struct cf_code_source *source, const struct cf_elf *elf,
@@ -91,9 +112,10 @@ static cf_status read_host_code(struct cf_code_source *source, struct cf_span fi
 
     if (status == CF_OK)
         status = cf_links_read(source->reader->arena, &elf, source->binary);
+    if (status == CF_OK)
+        status = read_ops(source, &elf);
     if (status != CF_OK)
         return status;
-    read_op_names(source, &elf);
     status = read_sections(source, &elf, ".nv_fatbin");
     /* A linked file keeps the inputs of its device link, but the driver gets only the result. */
     if (status == CF_OK &&

@@ -2,6 +2,7 @@
 #ifndef CF_BUILDER_INSPECT_BINARY_H
 #define CF_BUILDER_INSPECT_BINARY_H
 
+#include "builder/archs/filter.h"
 #include "builder/inspect/codec.h"
 #include "builder/inspect/kind.h"
 
@@ -16,13 +17,19 @@ struct cf_code {
     bool empty; /* nothing to launch, like the one that nvcc adds to each program that it links */
 };
 
+struct cf_op_note {
+    const char *name;
+    struct cf_op_limits limits; /* only min_cc and max_cc */
+};
+
 struct cf_binary {
     const char *path; /* inside what was inspected; "" for that file itself */
     enum cf_file_kind kind;
 
     struct cf_code *codes;
     size_t code_count;
-    bool has_ops;     /* built by Collforge, so every fatbin is an op */
+    struct cf_op_note *ops; /* if it was built by Collforge */
+    size_t op_count;
     unsigned cuda;    /* the newest CUDA known to have built one of its cubins, or 0 */
     bool cuda_unread; /* some cubin may come from a newer one */
 

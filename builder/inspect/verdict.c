@@ -64,7 +64,7 @@ static bool has_general_code(const struct cf_binary *binary, const struct cf_cod
  */
 static bool may_be_unused(const struct cf_binary *binary, const struct cf_code *code, unsigned cc)
 {
-    return binary->cpu && !binary->has_ops && has_general_code(binary, code, cc);
+    return binary->cpu && binary->op_count == 0 && has_general_code(binary, code, cc);
 }
 
 /* Objects built with uneven arch lists look just the same, so only the library's name can tell. */
@@ -185,11 +185,45 @@ static void judge_driver(struct cf_arena *arena, struct cf_verdict *verdict)
         verdict->outcome = CF_OUTCOME_UNKNOWN;
 }
 
+static void add_ops_beyond_limits(struct cf_arena *arena, const struct cf_binary *binary,
+                                  unsigned cc, struct cf_strings *obstacles)
+{
+    for (size_t i = 0; i < binary->op_count; i++) {
+        const struct cf_op_limits *limits = &binary->ops[i].limits;
+        bool too_old = cf_cc_chip(cc) < cf_cc_chip(limits->min_cc);
+        unsigned limit = too_old ? limits->min_cc : limits->max_cc;
+
+        if (!cf_op_limits_allow(limits, cc))
+            cf_strings_add(arena, obstacles,
+                           cf_format(arena, "the op %s%s%s needs a GPU of CC %u.%u or %s",
+                                     binary->ops[i].name, *binary->path ? " in " : "", binary->path,
+                                     CF_CC_PARTS(limit),
+                                     too_old ? "newer (its min_cc)" : "older (its max_cc)"));
+    }
+}
+
+/* What no other arch list or driver would mend; NULL if there is nothing. */
+static const char *describe_obstacles(struct cf_arena *arena,
+                                      const struct cf_inspection *inspection, unsigned cc)
+{
+    struct cf_strings obstacles = {0};
+
+    for (size_t i = 0; i < inspection->binary_count; i++) {
+        if (cc)
+            add_ops_beyond_limits(arena, &inspection->binaries[i], cc, &obstacles);
+    }
+    return obstacles.count ? describe_gaps(arena, obstacles) : NULL;
+}
+
 struct cf_verdict cf_verdict_reach(struct cf_arena *arena, const struct cf_inspection *inspection,
                                    struct cf_machine machine)
 {
     struct cf_verdict verdict = {.machine = machine, .outcome = CF_OUTCOME_RUNS};
+    const char *obstacles = describe_obstacles(arena, inspection, machine.gpu_cc);
 
+    if (obstacles)
+        return (struct cf_verdict){
+            .machine = machine, .outcome = CF_OUTCOME_FAILS, .reason = obstacles};
     if (machine.gpu_cc)
         judge_gpu(arena, inspection, &verdict);
     else

@@ -7,13 +7,13 @@ static void cc_json(struct cf_json *json, unsigned cc)
 
 static void code_json(struct cf_json *json, const struct cf_build_plan *plan, unsigned cc)
 {
-    cf_json_string(json, "code", cf_code_for_gpu(&plan->selection.kept, cc));
+    cf_json_string(json, "code", cf_code_for_gpu(&plan->selection, cc));
     cf_json_begin_object(json, "ops");
     for (size_t i = 0; i < plan->op_count; i++) {
         const struct cf_op_plan *op = &plan->ops[i];
 
         if (op->op->wanted)
-            cf_json_string(json, op->op->spec.name, cf_code_for_gpu(&op->selection.kept, cc));
+            cf_json_string(json, op->op->spec.name, cf_code_for_gpu(&op->selection, cc));
     }
     cf_json_end_object(json);
 }

@@ -74,9 +74,9 @@ cf_status cf_report_make(const struct cf_context *context, struct cf_report *rep
     return CF_OK;
 }
 
-const char *cf_code_for_gpu(const struct cf_target_set *targets, unsigned cc)
+const char *cf_code_for_gpu(const struct cf_selection *selection, unsigned cc)
 {
-    const struct cf_target *best = cf_target_set_best(targets, cc);
+    const struct cf_target *best = cf_selection_best(selection, cc);
 
     if (!best)
         return "none";

@@ -20,7 +20,7 @@ void cf_report_print(struct cf_arena *arena, const struct cf_report *report);
 
 void cf_report_json(struct cf_json *json, const struct cf_report *report);
 
-/* "cubin", "ptx" or "none": what a GPU gets of some targets. */
-const char *cf_code_for_gpu(const struct cf_target_set *targets, unsigned cc);
+/* "cubin", "ptx" or "none": what a GPU gets of a selection. */
+const char *cf_code_for_gpu(const struct cf_selection *selection, unsigned cc);
 
 #endif

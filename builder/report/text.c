@@ -98,13 +98,13 @@ static void add_changes(struct cf_buffer *rows, const struct cf_selection *selec
                          reasons.keys.items[i]);
 }
 
-static void add_coverage(struct cf_buffer *rows, const struct cf_target_set *kept, const char *code,
-                         const char *label)
+static void add_coverage(struct cf_buffer *rows, const struct cf_selection *selection,
+                         const char *code, const char *label)
 {
     struct cf_strings gpus = {0};
 
     for (size_t i = 0; i < cf_cc_count; i++)
-        if (cf_cc_table[i].gpus && strcmp(cf_code_for_gpu(kept, cf_cc_table[i].cc), code) == 0)
+        if (cf_cc_table[i].gpus && strcmp(cf_code_for_gpu(selection, cf_cc_table[i].cc), code) == 0)
             cf_strings_add(rows->arena, &gpus, cf_cc_table[i].gpus);
     cf_buffer_printf(rows, "%s\t%s\n", label,
                      gpus.count ? cf_strings_join(rows->arena, &gpus, ", ") : "-");
@@ -120,9 +120,9 @@ static const char *describe_selection(struct cf_arena *arena, const struct cf_se
     add_changes(&rows, selection, false);
     add_changes(&rows, selection, true);
     if (kept->count > 0) {
-        add_coverage(&rows, kept, "cubin", "cubin for");
-        add_coverage(&rows, kept, "ptx", "PTX only for");
-        add_coverage(&rows, kept, "none", "nothing for");
+        add_coverage(&rows, selection, "cubin", "cubin for");
+        add_coverage(&rows, selection, "ptx", "PTX only for");
+        add_coverage(&rows, selection, "none", "nothing for");
     }
     return rows.text;
 }

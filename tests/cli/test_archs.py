@@ -96,6 +96,13 @@ def test_an_op_gets_its_own_list(tmp_path, ini, expected, note):
     assert note in result.stderr
 
 
+@pytest.mark.parametrize("text", ["8.0;8.6", "8.0+PTX;8.6"])
+def test_a_gpu_above_an_ops_maximum_loses_its_code(tmp_path, text):
+    notes = archs(text, "--op", tiny_op(tmp_path / "tiny", "max_cc = 8.0")).stderr
+    assert "now have no code: 8.6 (A10, A40, RTX 30), 8.9" in notes
+    assert "; add" not in notes
+
+
 def test_limits_apply_only_with_op():
     assert archs("6.0;7.0", cuda="12.9").stdout == "sm_60 sm_70\n"
     assert archs("6.0;7.0", "--op", "allreduce", cuda="12.9").stdout == "sm_70\n"

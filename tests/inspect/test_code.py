@@ -219,16 +219,43 @@ def test_only_nvidias_sonames_excuse_a_gap(look, samples, tmp_path, soname, expe
     assert outcome(look, path, "8.0")["outcome"] == expected
 
 
-def test_every_op_must_run_and_is_named_after_stripping(look, samples, tmp_path):
+def op_library(path, *ops, objects=()):
+    """A stripped library of ops, each given as the values for the template of its image."""
     template = (SOURCE / "cmake/templates/image.c.in").read_text()
     sources = []
-    for name, targets in [("plain", "sm_80 sm_90"), ("hopper_only", "sm_90a")]:
-        text = template.replace("@name@", name).replace("@fatbin@", str(samples.packed(targets)))
-        sources.append(write(tmp_path / f"{name}.c", re.sub(r"@\w+@", "0", text)))
+    for op in ops:
+        text = re.sub(r"@(\w+)@", lambda match, op=op: str(op.get(match[1], 0)), template)
+        sources.append(write(path.with_name(f"{op['name']}.c"), text))
     includes = [f"-I{SOURCE / folder}/include" for folder in ["base", "runtime"]]
-    path = tmp_path / "lib.so"
-    run("cc", "-shared", "-fPIC", "-Wl,--gc-sections", *includes, *sources, "-o", path)
+    run("cc", "-shared", "-fPIC", "-Wl,--gc-sections", *includes, *sources, *objects, "-o", path)
     run("strip", path)
+    return path
+
+
+@pytest.mark.parametrize(("name", "others"), [("op1", []), ("four", ["compute_80"])])
+def test_an_op_runs_only_within_its_limits(look, samples, tmp_path, name, others):
+    fatbin = samples.packed("sm_80 compute_80")
+    path = op_library(
+        tmp_path / "lib.so",
+        {"name": name, "fatbin": fatbin, "min_cc": 86, "max_cc": 89},
+        {"name": "unlimited", "fatbin": fatbin},
+        objects=[samples.object(targets) for targets in others],
+    )
+    for gpu in ["8.6", "8.9"]:
+        assert outcome(look, path, gpu)["outcome"] == "runs"
+    assert outcome(look, path, driver="580")["outcome"] == "runs"
+    for gpu, need in [("8.0", "8.6 or newer (its min_cc)"), ("9.0", "8.9 or older (its max_cc)")]:
+        verdict = outcome(look, path, gpu)
+        assert verdict["outcome"] == "fails"
+        assert verdict["reason"] == f"the op {name} needs a GPU of CC {need}"
+
+
+def test_every_op_must_run_and_is_named_after_stripping(look, samples, tmp_path):
+    path = op_library(
+        tmp_path / "lib.so",
+        {"name": "plain", "fatbin": samples.packed("sm_80 sm_90")},
+        {"name": "hopper_only", "fatbin": samples.packed("sm_90a")},
+    )
     ops = {each["op"]: each["targets"] for each in look(path)["binaries"][0]["fatbins"]}
     assert ops == {"plain": ["sm_80", "sm_90"], "hopper_only": ["sm_90a"]}
     assert outcome(look, path, "9.0")["outcome"] == "runs"

@@ -48,6 +48,16 @@ def test_it_fits_one_screen(flags):
     assert max(len(line) for line in lines if "/" not in line) <= 100
 
 
+def test_a_gpu_above_an_ops_maximum_gets_nothing(tmp_path):
+    op = tiny_op(tmp_path / "tiny", "max_cc = 8.6")
+    flags = ["--cuda=13.0", "--archs=8.0+PTX", "--ops", op]
+    rows = sections(*flags)["tiny"]
+    assert (rows["cubin for"], rows["PTX only for"]) == ("A100, A30, A10, A40, RTX 30", "-")
+    assert {"L40", "H100"} <= set(rows["nothing for"].split(", "))
+    known = collforge_json("report", *flags, env=NO_GPU)["known_gpus"]
+    assert [gpu["cc"] for gpu in known if gpu["ops"]["tiny"] != "none"] == ["8.0", "8.6"]
+
+
 def test_ops_that_fare_alike_share_a_section():
     _, (title, rows) = sections("--cuda=13.0", "--archs", LIST).items()
     assert {"allreduce", "gather", "scatter"} <= set(title.split(", "))
