@@ -283,18 +283,33 @@ static bool is_gencode_part(const char *text)
 struct gencode {
     const char *arch;
     struct cf_strings codes;
+    bool open; /* within the brackets or quotes that nvcc needs around several codes */
 };
 
-/* Takes `text` if it is a part that the flag still lacks. */
-static bool take_part(struct cf_arena *arena, const char *text, bool after_comma,
+static bool opens_list(struct word word)
+{
+    const char *value = word.end;
+
+    while (value > word.begin && value[-1] != '=')
+        value--;
+    return value < word.end && strchr(WRAPPING, *value);
+}
+
+/* Takes `word` if it is a part that the flag still lacks. */
+static bool take_part(struct cf_arena *arena, struct word word, bool after_comma,
                       struct gencode *flag)
 {
+    const char *text = word.text;
+
+    if (flag->codes.count && !after_comma)
+        return false;
     if (!flag->arch && strip_prefix(&text, "arch=")) {
         flag->arch = text;
         return true;
     }
-    if (flag->codes.count ? !after_comma || !is_code(text) : !strip_prefix(&text, "code="))
+    if (flag->codes.count ? !flag->open || !is_code(text) : !strip_prefix(&text, "code="))
         return false;
+    flag->open = (flag->codes.count || opens_list(word)) && !strchr(WRAPPING, word.end[-1]);
     if (*text)
         cf_strings_add(arena, &flag->codes, text);
     return true;
@@ -305,35 +320,51 @@ static struct gencode gather_gencode(struct cf_arena *arena, const char *first, 
 {
     struct gencode flag = {0};
 
-    if (*first && !take_part(arena, first, false, &flag))
+    if (*first && !take_part(arena, (struct word){item->begin, item->end, first}, false, &flag))
         return flag;
     for (;;) {
         struct word next = word_at(arena, item->end);
 
-        if (!take_part(arena, next.text, *item->end == ',', &flag))
+        if (!take_part(arena, next, *item->end == ',', &flag))
             return flag;
         item->end = next.end;
     }
 }
 
+static cf_status not_a_gencode(void)
+{
+    return cf_fail(CF_ERROR_ARGUMENT, "is not understood: expected a flag such as -gencode "
+                                      "arch=compute_80,code=[sm_80,compute_80]");
+}
+
+/* Reads "sm_90a" or "compute_90". */
+static cf_status parse_code(const struct parser *parser, const char *text, struct cf_target *target)
+{
+    unsigned kinds = is_code(text) ? strip_kind(&text) : 0;
+
+    if (!kinds || !isdigit((unsigned char)*text))
+        return not_a_gencode();
+    target->kind = kinds == PTX ? CF_TARGET_PTX : CF_TARGET_CUBIN;
+    return parse_cc(parser, text, &kinds, target);
+}
+
 static cf_status parse_gencode(struct parser *parser, const char *first, struct word *item)
 {
     struct gencode flag = gather_gencode(parser->arena, first, item);
-    bool complete = flag.arch && strip_prefix(&flag.arch, "compute_") &&
-                    isdigit((unsigned char)*flag.arch) && flag.codes.count > 0;
-    unsigned kinds = PTX;
-    struct cf_target arch;
+    struct cf_target arch = {0};
 
-    for (size_t i = 0; i < flag.codes.count; i++)
-        complete &= is_code(flag.codes.items[i]) && !cf_starts_with(flag.codes.items[i], "lto_");
-    if (!complete)
-        return cf_fail(CF_ERROR_ARGUMENT, "is not understood: expected a flag such as -gencode "
-                                          "arch=compute_80,code=[sm_80,compute_80]");
+    if (flag.codes.count == 0 || (flag.arch && !cf_starts_with(flag.arch, "compute_")))
+        return not_a_gencode();
 
-    cf_status status = parse_cc(parser, flag.arch, &kinds, &arch);
+    cf_status status = flag.arch ? parse_code(parser, flag.arch, &arch) : CF_OK;
 
-    for (size_t i = 0; status == CF_OK && i < flag.codes.count; i++)
-        status = parse_item(parser, flag.codes.items[i]);
+    for (size_t i = 0; status == CF_OK && i < flag.codes.count; i++) {
+        struct cf_target code = {0};
+
+        status = parse_code(parser, flag.codes.items[i], &code);
+        if (status == CF_OK)
+            cf_target_set_add(&parser->list->targets, code);
+    }
     return status;
 }
 

@@ -24,6 +24,24 @@ def test_cases(cuda, text, status, expected):
         assert expected in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("code=[sm_80,compute_80]", "sm_80 compute_80"),
+        ('code=\\"sm_80,compute_80\\"', "sm_80 compute_80"),
+        ("-gencode code=sm_80,arch=compute_80", "sm_80"),
+        ("code=sm_80 arch=compute_90,code=sm_90", "sm_80 sm_90"),
+    ],
+)
+def test_code_needs_no_arch_before_it(text, expected):
+    assert archs(text).stdout == expected + "\n"
+
+
+@pytest.mark.parametrize("text", ["code=", "code=lto_80", "arch=compute_80", "arch=sm_80,code=sm_80"])
+def test_an_incomplete_gencode_is_refused(text):
+    assert f'"{text}" is not understood: expected a flag' in archs(text, status=2).stderr
+
+
 def test_the_output_of_nvidia_smi_is_a_list():
     assert archs("compute_cap\r\n9.0\r\n8.0\r\n").stdout == "sm_80 sm_90\n"
 
