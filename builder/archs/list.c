@@ -348,6 +348,34 @@ static cf_status parse_code(const struct parser *parser, const char *text, struc
     return parse_cc(parser, text, &kinds, target);
 }
 
+/* What nvcc and ptxas accept. Undocumented in part; the tests hold this against nvcc. */
+static bool compiles_to(struct cf_target arch, struct cf_target code)
+{
+    if (code.kind == CF_TARGET_PTX || arch.suffix == 'a')
+        return code.cc == arch.cc && code.suffix == arch.suffix;
+    if (code.cc < arch.cc)
+        return false;
+    if (arch.suffix == 'f')
+        return cf_target_runs_on(arch, code.cc);
+    return code.suffix != 'f' || code.cc / 10 == arch.cc / 10;
+}
+
+/* From an "f" arch, nvcc makes "f" cubins of plain ones. */
+static cf_status apply_arch(struct cf_target arch, struct cf_target *code)
+{
+    struct cf_target fitting = {CF_TARGET_PTX, code->cc, code->suffix};
+    char names[3][CF_TARGET_NAME_MAX];
+
+    if (!compiles_to(arch, *code))
+        return cf_fail(CF_ERROR_ARGUMENT,
+                       "is refused by nvcc, which cannot make %s from %s: use arch=%s for it",
+                       cf_target_name(*code, names[0]), cf_target_name(arch, names[1]),
+                       cf_target_name(fitting, names[2]));
+    if (arch.suffix == 'f' && !code->suffix)
+        code->suffix = 'f';
+    return CF_OK;
+}
+
 static cf_status parse_gencode(struct parser *parser, const char *first, struct word *item)
 {
     struct gencode flag = gather_gencode(parser->arena, first, item);
@@ -362,6 +390,8 @@ static cf_status parse_gencode(struct parser *parser, const char *first, struct 
         struct cf_target code = {0};
 
         status = parse_code(parser, flag.codes.items[i], &code);
+        if (status == CF_OK && flag.arch)
+            status = apply_arch(arch, &code);
         if (status == CF_OK)
             cf_target_set_add(&parser->list->targets, code);
     }

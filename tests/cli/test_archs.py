@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import collforge, collforge_json, tiny_op
+from harness import collforge, collforge_json, fatbin_targets, run, tiny_op, toolkit, write
 
 LINES = Path(__file__).with_name("arch-lists.tsv").read_text().splitlines()
 CASES = [line.split("\t") for line in LINES if not line.startswith("#")]
@@ -40,6 +40,53 @@ def test_code_needs_no_arch_before_it(text, expected):
 @pytest.mark.parametrize("text", ["code=", "code=lto_80", "arch=compute_80", "arch=sm_80,code=sm_80"])
 def test_an_incomplete_gencode_is_refused(text):
     assert f'"{text}" is not understood: expected a flag' in archs(text, status=2).stderr
+
+
+# arch=compute_..., code=..., and what nvcc makes of them; None where it refuses.
+PAIRS = [
+    ("80", "sm_90a", "sm_90a"),
+    ("100", "sm_103f", "sm_103f"),
+    ("100f", "sm_100", "sm_100f"),
+    ("100f", "sm_103", "sm_103f"),
+    ("100f", "sm_103a", "sm_103a"),
+    ("100f", "compute_100f", "compute_100f"),
+    ("80", "compute_90", None),
+    ("90", "sm_80", None),
+    ("90", "sm_100f", None),
+    ("90", "compute_90a", None),
+    ("90a", "sm_90", None),
+    ("100a", "sm_103a", None),
+    ("100f", "sm_120", None),
+    ("100f", "sm_120a", None),
+    ("100f", "compute_100", None),
+    ("103f", "sm_100f", None),
+]
+
+
+@pytest.mark.parametrize(("arch", "code", "expected"), PAIRS)
+def test_a_gencode_means_what_it_does_to_nvcc(tmp_path, arch, code, expected):
+    flag = f"-gencode=arch=compute_{arch},code={code}"
+    result = archs(flag, status=0 if expected else 2)
+    assert result.stdout.split() == ([expected] if expected else [])
+    if not expected:
+        assert f'"{flag}" is refused by nvcc' in result.stderr
+        assert f"use arch=compute_{code.split('_')[1]} " in result.stderr
+    source, fatbin = write(tmp_path / "k.cu", "__global__ void k() {}"), tmp_path / "k.fatbin"
+    refused = run(toolkit("13.0"), "-fatbin", flag, source, "-o", fatbin, status=None).returncode
+    assert ([] if refused else fatbin_targets(fatbin)) == result.stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("codes", "expected"),
+    [
+        ("[sm_100,sm_103]", "sm_100f sm_103f"),
+        ("'sm_100, sm_103',sm_80", "sm_80 sm_100f sm_103f"),
+        ("[sm_100],sm_103", "sm_100f sm_103"),
+        ("sm_100,compute_80", "sm_100f compute_80"),
+    ],
+)
+def test_an_arch_applies_only_to_its_own_codes(codes, expected):
+    assert archs(f"-gencode arch=compute_100f,code={codes}").stdout == expected + "\n"
 
 
 def test_the_output_of_nvidia_smi_is_a_list():
