@@ -6,7 +6,12 @@ include("${CMAKE_CURRENT_LIST_DIR}/CollforgePlan.cmake")
 
 function(cf_library_add_exports library map)
     target_link_options(${library} PRIVATE "LINKER:--version-script=${map}")
-    set_property(TARGET ${library} APPEND PROPERTY LINK_DEPENDS "${map}")
+    # The stamp is new whenever the map's text is, even if the map itself is an older file.
+    string(SHA1 id "${library} ${map}")
+    set(stamp "${CMAKE_CURRENT_BINARY_DIR}/exports-${id}.stamp")
+    file(SHA256 "${map}" digest)
+    file(CONFIGURE OUTPUT "${stamp}" CONTENT "${digest}\n")
+    set_property(TARGET ${library} APPEND PROPERTY LINK_DEPENDS "${map}" "${stamp}")
 endfunction()
 
 function(cf_install_headers folder component)

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "builder/archs/dialect.h"
+#include "builder/build/stale.h"
 #include "builder/cmake/check.h"
 #include "builder/cmake/plan_file.h"
 #include "builder/util/file.h"
@@ -49,6 +50,7 @@ static const char *first_run_inputs(const struct build *build, const char *proje
 
         cf_buffer_printf(&text, "%s=%s\n", variables[i], value ? value : "");
     }
+    cf_buffer_printf(&text, "%s\n", cf_include_variables(build->arena));
     return text.text;
 }
 
@@ -57,6 +59,7 @@ struct project {
     const char *folder;
     const char *const *definitions; /* or NULL */
     struct cf_strings targets;      /* empty for all */
+    bool device;
 };
 
 static cf_status configure(const struct build *build, const struct cf_build_plan *plan,
@@ -89,6 +92,13 @@ static cf_status run_ninja(const struct build *build, const struct project *proj
         build->arena, &(struct cf_process){.argv = argv.items, .folder = project->folder}, NULL);
 }
 
+static cf_status remove_stale(const struct build *build, const struct project *project)
+{
+    return project->device
+               ? cf_stale_remove_ptx(build->arena, project->folder)
+               : cf_stale_remove_objects(build->arena, build->tools->ninja, project->folder);
+}
+
 /*
  * CMake's cache is kept only if the last build had the same inputs and succeeded: on a full disk
  * CMake may write half of its files and still exit with 0. Compiled files are kept in any case.
@@ -109,7 +119,11 @@ static cf_status make_project(const struct build *build, const struct cf_build_p
     if (status == CF_OK)
         status = configure(build, plan, project);
     if (status == CF_OK)
+        status = remove_stale(build, project);
+    if (status == CF_OK)
         status = run_ninja(build, project);
+    if (status == CF_OK)
+        status = remove_stale(build, project);
     return status == CF_OK ? cf_file_write(arena, stamp, inputs) : status;
 }
 
@@ -140,6 +154,7 @@ static cf_status build_device(const struct build *build, const struct cf_build_p
     const struct project project = {
         .source = cf_path_join(arena, build->request->source, "cmake/device"),
         .folder = device_path(build, plan, ""),
+        .device = true,
     };
     cf_status status = cf_file_write(arena, device_path(build, plan, "plan.cmake"),
                                      cf_plan_file_text(arena, plan));
@@ -220,7 +235,8 @@ static cf_status build_variant(const struct build *build, const struct cf_varian
                 cf_format(arena, "-DCOLLFORGE_USE_IB=%s", variant->ib ? "ON" : "OFF"),
                 cf_format(arena, "-DCOLLFORGE_RELEASE=%u", build->request->release),
                 cf_format(arena, "-DCOLLFORGE_FATBIN_DIR=%s", device_path(build, plan, "fatbin")));
-    struct project project = {build->request->source, folder, definitions, {0}};
+    struct project project = {
+        .source = build->request->source, .folder = folder, .definitions = definitions};
 
     /* Outside ops alone need the runtime only to link against. */
     for (size_t i = 0; !cf_plan_has_runtime(plan) && i < plan->op_count; i++)

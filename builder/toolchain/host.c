@@ -98,6 +98,23 @@ static const char *nvcc_variables(struct cf_arena *arena)
     return cf_format(arena, "%s | %s", before ? before : "", after ? after : "");
 }
 
+const char *cf_include_variables(struct cf_arena *arena)
+{
+    static const char *const names[] = {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"};
+    struct cf_buffer text = {.arena = arena};
+
+    for (size_t i = 0; i < CF_COUNT_OF(names); i++) {
+        const char *value = cf_environment_get(names[i]);
+        struct cf_strings folders = cf_strings_split(arena, value, ":");
+
+        cf_buffer_printf(&text, " %s=%s", names[i], value ? value : "");
+        for (size_t j = 0; j < folders.count; j++)
+            if (folders.items[j][0] == '/')
+                cf_buffer_printf(&text, " %s", cf_path_resolve(arena, folders.items[j]));
+    }
+    return text.text;
+}
+
 /* The newest major of the compiler's family that the toolkit's own header allows; 0 for any. */
 static unsigned newest_allowed(struct cf_arena *arena, const struct cf_host *host)
 {
@@ -151,8 +168,8 @@ static const char *identity_of(struct cf_arena *arena, const struct cf_toolkit *
                                     host->compiler};
     struct cf_buffer text = {.arena = arena};
 
-    cf_buffer_printf(&text, "%s %s %s", toolkit->full_version, host->version,
-                     nvcc_variables(arena));
+    cf_buffer_printf(&text, "%s %s %s%s", toolkit->full_version, host->version,
+                     nvcc_variables(arena), cf_include_variables(arena));
     for (size_t i = 0; i < CF_COUNT_OF(programs); i++) {
         struct stat about;
 

@@ -22,4 +22,7 @@ struct cf_host {
 cf_status cf_host_find(struct cf_arena *arena, const struct cf_toolkit *toolkit,
                        struct cf_host *host);
 
+/* Text that changes with CPATH and its kin, and with where the links in them lead. */
+const char *cf_include_variables(struct cf_arena *arena);
+
 #endif

@@ -87,6 +87,57 @@ def test_a_changed_toolkit_rebuilds_all_even_if_its_files_are_older(project):
     )
 
 
+def old_header(path, value):
+    os.utime(write(path, f"#define VALUE {value}\n"), (1000, 1000))
+    return path
+
+
+def test_an_older_file_of_the_same_size_rebuilds_its_op_alone(project):
+    seen = {project.fatbin.read_bytes()}
+    for value in [2, 3]:
+        old_header(project.one / "value.cuh", value)
+        assert project.build() == steps("one", "compute_80 sm_80")
+        seen.add(project.fatbin.read_bytes())
+    kernels = project.one / "kernels.cu"
+    os.utime(write(kernels, kernels.read_text().replace("=", "+=")), (1000, 1000))
+    assert project.build() == steps("one", "compute_80 sm_80")
+    assert len(seen | {project.fatbin.read_bytes()}) == 4
+    write(project.one / "unrelated.cuh", "")
+    assert project.build() == []
+
+
+def test_an_older_file_is_seen_after_a_build_that_failed(project):
+    good = (project.two / "kernels.cu").read_text()
+    write(project.one / "value.cuh", "#define VALUE 2\n")
+    project.build()
+    second = project.fatbin.read_bytes()
+    write(project.one / "value.cuh", "#define VALUE 3\n")
+    write(project.two / "kernels.cu", "__device__ int x;\n")
+    project.run(status=1)
+    old_header(project.one / "value.cuh", 2)
+    write(project.two / "kernels.cu", good)
+    project.build()
+    assert project.fatbin.read_bytes() == second
+
+
+@pytest.mark.parametrize("way", ["CPATH", "CPLUS_INCLUDE_PATH", "-I"])
+def test_another_include_folder_is_seen(project, way):
+    first = project.fatbin.read_bytes()
+    (project.one / "value.cuh").unlink()
+    link = project.one / "current"
+    for value in [1, 2]:
+        old_header(project.one / f"v{value}/value.cuh", value)
+    if way.startswith("-"):
+        write(project.one / "op.ini", f"kernels = kernels.cu\ncuda_flags = {way} current\n")
+    for value in [2, 1]:
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"v{value}")
+        env = {} if way.startswith("-") else {way: link.resolve()}
+        project.build(env=env)
+        assert (project.fatbin.read_bytes() == first) == (value == 1)
+    assert project.build(env=env) == []
+
+
 def test_a_fatbin_that_differs_from_the_plan_is_not_published(project):
     good = project.fatbin.read_bytes()
     project.build("9.0")

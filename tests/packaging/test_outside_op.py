@@ -1,6 +1,7 @@
 """Anyone's op, by `collforge build --ops` and by CMake, on a runtime that plain CMake built."""
 
 import json
+import os
 import platform
 import sys
 import zipfile
@@ -165,7 +166,14 @@ def test_host_code_is_rebuilt_only_for_a_change(work, tmp_path):
     assert compiled() == []
     (work / "my-op/include/collforge/my_op.h").touch()
     assert compiled() == ["my_op.c.o"]
-    assert "comm.c.o" in compiled(env={"CFLAGS": "-DANOTHER"})
+    source = work / "my-op/my_op.c"
+    os.utime(write(source, source.read_text() + "int cf_older;\n"), (1000, 1000))
+    assert compiled() == ["my_op.c.o"]
+    os.utime(write(work / "my-op/exports.map", "{ global: cf_older; local: *; };"), (1000, 1000))
+    assert compiled() == []
+    assert exported(*work.glob("build/host/*/lib/libcollforge_my_op.so")) == ["cf_older"]
+    assert "comm.c.o" in compiled(env={"C_INCLUDE_PATH": tmp_path})
+    assert "comm.c.o" in compiled(env={"C_INCLUDE_PATH": tmp_path, "CFLAGS": "-DANOTHER"})
 
 
 def configure_against(runtime, source, folder, archs, **options):
