@@ -171,6 +171,36 @@ cf_status cf_index_write(const struct cf_context *context, const char *folder,
     return status;
 }
 
+/* By its first members, however the file has been indented since. */
+static bool is_own_index(struct cf_arena *arena, const char *text)
+{
+    struct cf_strings words = cf_strings_split(arena, text, " \t\r\n");
+    const char *packed = cf_strings_join(arena, &words, "");
+    const char *start = cf_format(arena, "{\"format\":%d,\"files\":[", INDEX_FORMAT);
+
+    return cf_starts_with(packed, start) &&
+           (packed[strlen(start)] == ']' || strstr(packed, ",\"min_driver\":"));
+}
+
+const char *cf_index_find_foreign(struct cf_arena *arena, const char *folder)
+{
+    const char *index = cf_path_join(arena, folder, INDEX_NAME);
+    const char *sums = cf_path_join(arena, folder, SUMS_NAME);
+    const char *text = "";
+    struct stat about;
+
+    if (lstat(index, &about) == 0) {
+        if (cf_path_is_file(index))
+            cf_file_read(arena, index, &text, NULL);
+        return is_own_index(arena, text) ? NULL : index;
+    }
+    if (lstat(sums, &about) != 0)
+        return NULL;
+    if (cf_path_is_file(sums))
+        cf_file_read(arena, sums, &text, NULL);
+    return cf_ends_with(text, "  " INDEX_NAME "\n") ? NULL : sums;
+}
+
 cf_status cf_index_remove(struct cf_arena *arena, const char *folder)
 {
     cf_status status = cf_path_remove(cf_path_join(arena, folder, SUMS_NAME));

@@ -13,6 +13,9 @@ struct cf_index {
 cf_status cf_index_write(const struct cf_context *context, const char *folder,
                          struct cf_index *index);
 
+/* The path of an index.json or SHA256SUMS there that Collforge did not write, or NULL. */
+const char *cf_index_find_foreign(struct cf_arena *arena, const char *folder);
+
 /* For a caller about to change the files: no index is better than a wrong one. */
 cf_status cf_index_remove(struct cf_arena *arena, const char *folder);
 

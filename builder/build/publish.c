@@ -56,6 +56,18 @@ static cf_status replace_files(struct cf_arena *arena, const struct cf_results *
     return status;
 }
 
+cf_status cf_out_check(struct cf_arena *arena, const char *out)
+{
+    const char *foreign = cf_index_find_foreign(arena, out);
+
+    if (foreign)
+        return cf_fail(CF_ERROR_UNSUPPORTED,
+                       "%s is not Collforge's, and the build would replace it: move it away, or "
+                       "name another folder with --out",
+                       foreign);
+    return CF_OK;
+}
+
 cf_status cf_results_publish(const struct cf_context *context, const struct cf_results *results,
                              const char *out)
 {
@@ -66,7 +78,9 @@ cf_status cf_results_publish(const struct cf_context *context, const struct cf_r
 
     if (status != CF_OK)
         return status;
-    status = replace_files(arena, results, out);
+    status = cf_out_check(arena, out);
+    if (status == CF_OK)
+        status = replace_files(arena, results, out);
     if (status == CF_OK)
         status = cf_index_write(context, out, &index);
     close(lock);

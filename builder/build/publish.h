@@ -18,6 +18,9 @@ struct cf_results {
 void cf_results_add(struct cf_arena *arena, struct cf_results *results, const char *name,
                     const char *path);
 
+/* Refuses an output folder whose index is someone else's. */
+cf_status cf_out_check(struct cf_arena *arena, const char *out);
+
 /* No file gets its name before all are written in full. Then the index is written anew. */
 cf_status cf_results_publish(const struct cf_context *context, const struct cf_results *results,
                              const char *out);

@@ -146,11 +146,13 @@ static void print_files(const struct cf_request *request, const struct cf_tools 
 }
 
 /* All that can be refused is refused before anything is fetched. */
-static cf_status prepare(const struct cf_context *context, struct cf_request *request,
-                         struct cf_tools *tools)
+static cf_status prepare(const struct cf_context *context, bool publishes,
+                         struct cf_request *request, struct cf_tools *tools)
 {
     cf_status status = cf_request_read(context, request);
 
+    if (status == CF_OK && publishes)
+        status = cf_out_check(context->arena, request->out);
     for (size_t i = 0; status == CF_OK && i < request->plan_count; i++)
         if (request->plans[i].toolkit.nvcc)
             status = cf_request_complete(request, &request->plans[i]);
@@ -171,7 +173,7 @@ cf_status cf_command_fetch(struct cf_context *context)
 {
     struct cf_request request;
     struct cf_tools tools;
-    cf_status status = prepare(context, &request, &tools);
+    cf_status status = prepare(context, false, &request, &tools);
 
     if (status == CF_OK)
         print_without_files(&request, &tools);
@@ -183,14 +185,14 @@ cf_status cf_command_build(struct cf_context *context)
     struct cf_results results = {0};
     struct cf_request request;
     struct cf_tools tools;
-
-    if (context->options.dry_run)
-        return cf_command_fetch(context);
-
-    cf_status status = prepare(context, &request, &tools);
+    cf_status status = prepare(context, true, &request, &tools);
 
     if (status != CF_OK)
         return status;
+    if (context->options.dry_run) {
+        print_without_files(&request, &tools);
+        return CF_OK;
+    }
     print_plan(stderr, &request, &tools);
     status = cf_build_run(&request, &tools, &results);
     if (status == CF_OK)

@@ -4,6 +4,7 @@
 #include "builder/build/index.h"
 #include "builder/cli.h"
 #include "builder/util/file.h"
+#include "builder/util/note.h"
 
 cf_status cf_command_index(struct cf_context *context)
 {
@@ -21,6 +22,11 @@ cf_status cf_command_index(struct cf_context *context)
 
     if (status != CF_OK)
         return status;
+
+    const char *foreign = cf_index_find_foreign(context->arena, folder);
+
+    if (foreign)
+        cf_note("replacing %s, which is not Collforge's", foreign);
     status = cf_index_write(context, folder, &index);
     close(lock);
     if (status == CF_OK && context->options.json)

@@ -3,7 +3,8 @@
 import hashlib
 import json
 
-from harness import collforge, collforge_json, run, write
+import pytest
+from harness import collforge, collforge_json, files_in, run, write
 
 
 def names(index):
@@ -42,3 +43,24 @@ def test_a_damaged_package_is_listed_without_facts(tmp_path):
 def test_a_missing_folder_is_not_created(tmp_path):
     assert "is not a folder" in collforge("index", tmp_path / "typo", status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("index.json", '{"pages": []}'),
+        ("index.json", '{"format": 1, "files": ["a.html"]}'),
+        ("SHA256SUMS", "0" * 64 + "  a.iso\n"),
+    ],
+)
+def test_a_build_refuses_to_replace_a_foreign_index(tmp_path, name, text):
+    foreign = write(tmp_path / "dist" / name, text)
+    flags = ["build", "--archs=9.0", "--package=none"]
+    for more in [[], ["--dry-run"]]:
+        error = collforge(*flags, *more, cwd=tmp_path, status=1).stderr
+        assert f"{foreign} is not Collforge's" in error
+    assert (files_in(tmp_path), foreign.read_text()) == ([f"dist/{name}"], text)
+    assert f"replacing {foreign}" in collforge("index", foreign.parent).stderr
+    collforge(*flags, "--dry-run", cwd=tmp_path)
+    (tmp_path / "dist/index.json").unlink()
+    collforge(*flags, "--dry-run", cwd=tmp_path)
