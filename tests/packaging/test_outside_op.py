@@ -65,7 +65,9 @@ def work(tmp_path_factory):
         folder / "my-op/op.ini",
         "kernels = kernels.cu\nsources = my_op.c\npackage = acme-sum\nversion = 2.5\n"
         f"license = MIT %{{x}}\ndescription = {ODD_TEXT}\narguments = send: in, recv: out\n"
-        "c_flags = -DTEXT='a b'\nlink_flags = -Wl,--no-as-needed -lm\n",
+        "c_flags = -DTEXT='a b' -include stdint.h -include stdio.h\n"
+        "cuda_flags = -Xptxas -O2 -Xptxas -v -include stdint.h -include stdio.h\n"
+        "link_flags = -Wl,--no-as-needed -lm -z now -z nodump -Xlinker -f -Xlinker 'a \"b'\n",
     )
     build(folder)
     return folder
@@ -155,6 +157,15 @@ def test_the_library_finds_either_runtime_beside_it(work, runtime, tmp_path, var
         f"{runtime.prefix}/lib/libcollforge.so.1",
     ]
     assert result.stderr == ""
+
+
+def test_a_flag_may_be_repeated(work):
+    [library] = work.glob("build/host/*/lib/libcollforge_my_op.so")
+    assert {"NOW", "NODUMP"} <= set(run("readelf", "--dynamic", library).stdout.split())
+    assert dynamic(library, "AUXILIARY") == ['a "b']
+    [host], [device] = (work.glob(f"build/{side}/*/build.ninja") for side in ["host", "device"])
+    assert "-include stdint.h -include stdio.h" in host.read_text()
+    assert "-Xptxas -O2 -Xptxas -v -include stdint.h -include stdio.h" in device.read_text()
 
 
 def test_host_code_is_rebuilt_only_for_a_change(work, tmp_path):
