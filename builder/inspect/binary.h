@@ -30,6 +30,8 @@ struct cf_binary {
     size_t code_count;
     struct cf_op_note *ops; /* if it was built by Collforge */
     size_t op_count;
+    const char
+        *undefined;   /* in a fatbin or cubin file, a symbol that awaits a device link; or NULL */
     unsigned cuda;    /* the newest CUDA known to have built one of its cubins, or 0 */
     bool cuda_unread; /* some cubin may come from a newer one */
 

@@ -9,6 +9,7 @@
 /* One fatbin while it is read: first its headers, then the images that are worth the time. */
 struct fatbin {
     struct cf_reader *reader;
+    struct cf_binary *binary;
     bool thorough;
     struct cf_code code;
     const unsigned char *witness; /* the smallest readable cubin; it tells the CUDA version */
@@ -39,6 +40,11 @@ static cf_status read_header(const struct cf_fatbin_entry *entry, void *context)
     return CF_OK;
 }
 
+static bool is_loaded(const struct fatbin *fatbin, const struct cf_fatbin_entry *entry)
+{
+    return fatbin->loaded && cf_target_compare(*fatbin->loaded, entry->target) == 0;
+}
+
 static bool is_worth_reading(const struct fatbin *fatbin, const struct cf_fatbin_entry *entry)
 {
     if (!cf_codec_can_unpack(&fatbin->reader->codec, entry))
@@ -46,7 +52,7 @@ static bool is_worth_reading(const struct fatbin *fatbin, const struct cf_fatbin
     return fatbin->thorough || entry->codec == CF_FATBIN_PLAIN ||
            entry->payload == fatbin->witness ||
            (fatbin->code.empty && entry->unpacked_size <= EMPTY_IMAGE_MAX) ||
-           (fatbin->loaded && cf_target_compare(*fatbin->loaded, entry->target) == 0);
+           is_loaded(fatbin, entry);
 }
 
 /* Zero bytes only pad the text. */
@@ -62,6 +68,16 @@ static cf_status check_ptx(struct cf_span image, bool *empty)
     return CF_OK;
 }
 
+/* Code in objects and libraries is left alone: a device link is still to come, or has been. */
+static void note_undefined(struct cf_arena *arena, struct cf_binary *binary,
+                           enum cf_target_kind kind, struct cf_span image)
+{
+    if (binary->undefined || (binary->kind != CF_FILE_FATBIN && binary->kind != CF_FILE_CUBIN))
+        return;
+    binary->undefined =
+        kind == CF_TARGET_PTX ? cf_ptx_undefined(arena, image) : cf_cubin_undefined(arena, image);
+}
+
 static cf_status read_image(struct fatbin *fatbin, const struct cf_fatbin_entry *entry, bool *empty)
 {
     struct cf_cubin cubin = {0};
@@ -70,6 +86,8 @@ static cf_status read_image(struct fatbin *fatbin, const struct cf_fatbin_entry 
 
     if (status != CF_OK)
         return status;
+    if (!fatbin->reader->gpu_cc || is_loaded(fatbin, entry))
+        note_undefined(fatbin->reader->arena, fatbin->binary, entry->target.kind, image);
     if (entry->target.kind == CF_TARGET_PTX)
         return check_ptx(image, empty);
     status = cf_cubin_read(image, &cubin);
@@ -149,6 +167,7 @@ static cf_status add_fatbin(struct cf_code_source *source, struct cf_span data,
                             const struct cf_fatbin_span *span)
 {
     struct fatbin fatbin = {.reader = source->reader,
+                            .binary = source->binary,
                             .thorough = source->thorough,
                             .code = {.member = source->member, .count = 1}};
     cf_status status = cf_fatbin_walk_span(data.data, span, read_header, &fatbin);
@@ -237,6 +256,7 @@ cf_status cf_code_add_cubin(struct cf_code_source *source, struct cf_span file)
     if (!cubin.target.cc)
         return cf_fail(CF_ERROR_UNSUPPORTED, "this cubin has a layout that is not known: it is "
                                              "damaged, or needs a newer Collforge");
+    note_undefined(source->reader->arena, source->binary, CF_TARGET_CUBIN, file);
     code.empty = cubin.empty;
     cf_target_set_add(&code.targets, cubin.target);
     note_cuda(source->binary, &code, cubin.cuda);

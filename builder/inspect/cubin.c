@@ -1,11 +1,12 @@
 #include "builder/inspect/cubin.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 #include "base/bytes.h"
 #include "base/cuda_table.h"
+#include "base/text.h"
 #include "builder/inspect/elf.h"
-#include "builder/util/arena.h"
 
 /* Layout 8 came with CC 10.0 in CUDA 12.8, and CUDA 13 uses it for every CC. */
 enum {
@@ -105,4 +106,84 @@ cf_status cf_cubin_read(struct cf_span file, struct cf_cubin *cubin)
         read_new_layout(&elf, cubin);
     }
     return CF_OK;
+}
+
+/* In st_other. Shared memory that is sized at launch is undefined in every program. */
+enum {
+    SYMBOL_IS_SHARED = 0x40
+};
+
+static bool driver_defines(const char *name)
+{
+    static const char *const names[] = {"vprintf", "malloc", "free", "__assertfail",
+                                        "cudaGetCurrentGraphExec"};
+
+    for (size_t i = 0; i < CF_COUNT_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return cf_starts_with(name, "__cuda_syscall") || cf_starts_with(name, "cudaGraph");
+}
+
+static const char *first_undefined(struct cf_span symbols, struct cf_span names)
+{
+    Elf64_Sym symbol;
+
+    for (size_t at = 0; cf_span_copy(symbols, at, sizeof symbol, &symbol); at += sizeof symbol) {
+        const char *name = cf_span_string(names, symbol.st_name);
+
+        if (name && symbol.st_shndx == SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) == STB_GLOBAL &&
+            !(symbol.st_other & SYMBOL_IS_SHARED) && !driver_defines(name))
+            return name;
+    }
+    return NULL;
+}
+
+const char *cf_cubin_undefined(struct cf_arena *arena, struct cf_span cubin)
+{
+    struct cf_elf elf;
+
+    if (cf_elf_open(cubin, &elf) != CF_OK || elf.header.e_type != ET_REL)
+        return NULL;
+
+    const char *name = first_undefined(cf_elf_find(&elf, ".symtab"), cf_elf_find(&elf, ".strtab"));
+
+    return name ? cf_copy(arena, name, strlen(name)) : NULL;
+}
+
+static bool is_word_part(unsigned char letter)
+{
+    return isalnum(letter) || letter == '_' || letter == '$' || letter == '.';
+}
+
+/* The "f" of ".func (.param .b32 result) f(", or the "v" of ".global .align 4 .u32 v;". */
+static const char *declared_name(struct cf_arena *arena, struct cf_span text)
+{
+    bool in_parentheses = false;
+
+    for (size_t at = 0; at < text.size && text.data[at] != '\n'; at++) {
+        const unsigned char first = text.data[at];
+        size_t start = at;
+
+        if (first == '(' || first == ')')
+            in_parentheses = first == '(';
+        if (in_parentheses || !is_word_part(first))
+            continue;
+        while (at + 1 < text.size && is_word_part(text.data[at + 1]))
+            at++;
+        if (first != '.' && !isdigit(first))
+            return cf_copy(arena, (const char *)text.data + start, at + 1 - start);
+    }
+    return NULL;
+}
+
+const char *cf_ptx_undefined(struct cf_arena *arena, struct cf_span ptx)
+{
+    while ((ptx = cf_span_after(ptx, "\n.extern ")).data) {
+        bool shared = cf_span_has(ptx, 0, ".shared", strlen(".shared"));
+        const char *name = shared ? NULL : declared_name(arena, ptx);
+
+        if (name && !driver_defines(name))
+            return name;
+    }
+    return NULL;
 }

@@ -1,9 +1,10 @@
-/* What a cubin says about itself. Undocumented; the tests hold this against what nvcc writes. */
+/* What a cubin or PTX says about itself. Undocumented; the tests hold this against nvcc's. */
 #ifndef CF_BUILDER_INSPECT_CUBIN_H
 #define CF_BUILDER_INSPECT_CUBIN_H
 
 #include "base/target.h"
 #include "builder/inspect/span.h"
+#include "builder/util/arena.h"
 
 struct cf_cubin {
     struct cf_target target; /* its CC is 0 in a layout newer than this reader */
@@ -12,5 +13,9 @@ struct cf_cubin {
 };
 
 cf_status cf_cubin_read(struct cf_span file, struct cf_cubin *cubin);
+
+/* The first symbol that relocatable (-rdc) code leaves for a device link to supply, or NULL. */
+const char *cf_cubin_undefined(struct cf_arena *arena, struct cf_span cubin);
+const char *cf_ptx_undefined(struct cf_arena *arena, struct cf_span ptx);
 
 #endif

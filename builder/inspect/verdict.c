@@ -209,8 +209,16 @@ static const char *describe_obstacles(struct cf_arena *arena,
     struct cf_strings obstacles = {0};
 
     for (size_t i = 0; i < inspection->binary_count; i++) {
+        const struct cf_binary *binary = &inspection->binaries[i];
+
         if (cc)
-            add_ops_beyond_limits(arena, &inspection->binaries[i], cc, &obstacles);
+            add_ops_beyond_limits(arena, binary, cc, &obstacles);
+        if (binary->undefined)
+            cf_strings_add(arena, &obstacles,
+                           cf_format(arena,
+                                     "%s is relocatable code that leaves %s undefined: link it "
+                                     "with nvcc -dlink first",
+                                     *binary->path ? binary->path : "it", binary->undefined));
     }
     return obstacles.count ? describe_gaps(arena, obstacles) : NULL;
 }

@@ -4,7 +4,7 @@ import re
 import struct
 
 import pytest
-from harness import SOURCE, collforge, collforge_json, run, write
+from harness import SOURCE, collforge, collforge_json, run, toolkit, write
 from samples import entries, library, patched
 
 MIXED = "sm_80 sm_90a sm_100f compute_90"
@@ -151,6 +151,38 @@ def test_objects_and_static_libraries(look, samples, tmp_path):
     assert f"{long_name.name} has only sm_90" in verdict["reason"]
     run("ar", "rcT", tmp_path / "thin.a", old)
     assert "thin archive" in collforge("inspect", tmp_path / "thin.a", status=1).stderr
+
+
+CALLS = 'extern "C" __device__ int f(int);\n__global__ void k(int *p) { *p = f(*p); }\n'
+READS = "extern __device__ int v[];\n__global__ void k(int *p) { *p = v[1]; }\n"
+SELF_CONTAINED = """#include <cassert>
+#include <cstdio>
+extern __shared__ int s[];
+__global__ void k(void **p) { assert(p); printf("%d", *s); free(*p); *p = malloc(1); }
+"""
+ALONE = [("cubin", "sm_80", "12.0"), ("fatbin", "sm_80", "13.0"), ("fatbin", "compute_80", "13.0")]
+
+
+@pytest.mark.parametrize(("kind", "target", "cuda"), ALONE)
+def test_unlinked_code_with_undefined_symbols_does_not_run(look, samples, kind, target, cuda):
+    def unlinked(source):
+        return samples.nvcc(f".{kind}", target, f"-{kind}", "-rdc=true", cuda=cuda, source=source)
+
+    for source, symbol in [(CALLS, "f"), (READS, "v")]:
+        for machine in [{"gpu": "8.0"}, {"driver": "580"}]:
+            verdict = outcome(look, unlinked(source), **machine)
+            assert verdict["outcome"] == "fails"
+            assert f"leaves {symbol} undefined: link it with nvcc -dlink" in verdict["reason"]
+    assert outcome(look, unlinked(SELF_CONTAINED), "8.0")["outcome"] == "runs"
+
+
+def test_a_device_link_makes_relocatable_code_run(look, samples, tmp_path):
+    sources = [CALLS, 'extern "C" __device__ int f(int x) { return x; }\n']
+    objects = [samples.object("sm_80", "-rdc=true", source=source) for source in sources]
+    path = tmp_path / "linked.fatbin"
+    run(toolkit("13.0"), "-arch=sm_80", "-dlink", "-fatbin", *objects, "-o", path)
+    assert outcome(look, path, "8.0")["outcome"] == "runs"
+    assert outcome(look, objects[0], "8.0")["outcome"] == "runs"
 
 
 def test_lto_ir_does_not_run(look, samples):
