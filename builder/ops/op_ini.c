@@ -24,7 +24,7 @@ static const struct key {
     {"maintainer", cf_value_text, FIELD(maintainer)},
     {"kernels", cf_value_kernels, FIELD(kernels)},
     {"sources", cf_value_sources, FIELD(sources)},
-    {"cuda_flags", cf_value_flags, FIELD(cuda_flags)},
+    {"cuda_flags", cf_value_cuda_flags, FIELD(cuda_flags)},
     {"c_flags", cf_value_flags, FIELD(c_flags)},
     {"link_flags", cf_value_flags, FIELD(link_flags)},
     {"arguments", cf_value_arguments, FIELD(arguments)},

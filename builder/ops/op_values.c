@@ -161,6 +161,37 @@ const char *cf_value_flags(struct cf_arena *arena, const char *text, void *field
     return NULL;
 }
 
+const char *cf_flags_check_linked(struct cf_arena *arena, const struct cf_strings *flags)
+{
+    struct cf_strings always =
+        cf_strings_split(arena,
+                         "-dc --device-c -dlto --dlink-time-opt -lto --lto -dlink --device-link "
+                         "-ewp --extensible-whole-program",
+                         " ");
+
+    for (size_t i = 0; i < flags->count; i++) {
+        const char *flag = flags->items[i];
+        size_t length = strcspn(flag, "=");
+        const char *name = cf_copy(arena, flag, length);
+        const char *value = flag[length] ? flag + length + 1 : flags->items[i + 1];
+        bool rdc = strcmp(name, "-rdc") == 0 || strcmp(name, "--relocatable-device-code") == 0;
+
+        if (rdc ? !value || strcmp(value, "false") != 0 : cf_strings_contain(&always, name))
+            return cf_format(arena,
+                             "%s is for device code that is linked later, and an op's is loaded as "
+                             "it is: remove it, and #include the other files in the kernels file",
+                             name);
+    }
+    return NULL;
+}
+
+const char *cf_value_cuda_flags(struct cf_arena *arena, const char *text, void *field)
+{
+    const char *problem = cf_value_flags(arena, text, field);
+
+    return problem ? problem : cf_flags_check_linked(arena, field);
+}
+
 static const char *add_argument(struct cf_arena *arena, const char *text,
                                 struct cf_op_arguments *arguments)
 {

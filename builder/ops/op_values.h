@@ -7,17 +7,21 @@
 /* Stores the value in `field` and returns NULL, or returns what is wrong with it. */
 typedef const char *cf_value_reader(struct cf_arena *arena, const char *text, void *field);
 
-cf_value_reader cf_value_format;    /* stores nothing */
-cf_value_reader cf_value_text;      /* const char * */
-cf_value_reader cf_value_package;   /* const char * */
-cf_value_reader cf_value_version;   /* const char * */
-cf_value_reader cf_value_kernels;   /* const char * */
-cf_value_reader cf_value_sources;   /* struct cf_strings */
-cf_value_reader cf_value_flags;     /* struct cf_strings */
-cf_value_reader cf_value_arguments; /* struct cf_op_arguments */
-cf_value_reader cf_value_cc;        /* unsigned */
-cf_value_reader cf_value_cuda;      /* unsigned */
-cf_value_reader cf_value_switch;    /* bool */
+cf_value_reader cf_value_format;     /* stores nothing */
+cf_value_reader cf_value_text;       /* const char * */
+cf_value_reader cf_value_package;    /* const char * */
+cf_value_reader cf_value_version;    /* const char * */
+cf_value_reader cf_value_kernels;    /* const char * */
+cf_value_reader cf_value_sources;    /* struct cf_strings */
+cf_value_reader cf_value_flags;      /* struct cf_strings */
+cf_value_reader cf_value_cuda_flags; /* struct cf_strings */
+cf_value_reader cf_value_arguments;  /* struct cf_op_arguments */
+cf_value_reader cf_value_cc;         /* unsigned */
+cf_value_reader cf_value_cuda;       /* unsigned */
+cf_value_reader cf_value_switch;     /* bool */
+
+/* What is wrong with nvcc flags that leave the device code unlinked, or NULL. */
+const char *cf_flags_check_linked(struct cf_arena *arena, const struct cf_strings *flags);
 
 /* The text without one pair of quotes that encloses all of it. */
 const char *cf_value_unquote(struct cf_arena *arena, const char *text);

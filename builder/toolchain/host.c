@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "builder/ops/op_values.h"
 #include "builder/util/file.h"
 #include "builder/util/note.h"
 #include "builder/util/process.h"
@@ -96,6 +97,17 @@ static const char *nvcc_variables(struct cf_arena *arena)
     const char *after = cf_environment_get("NVCC_APPEND_FLAGS");
 
     return cf_format(arena, "%s | %s", before ? before : "", after ? after : "");
+}
+
+static cf_status check_nvcc_variables(struct cf_arena *arena)
+{
+    struct cf_strings flags = cf_strings_split(arena, nvcc_variables(arena), " \t");
+    const char *problem = cf_flags_check_linked(arena, &flags);
+
+    if (problem)
+        return cf_fail(CF_ERROR_ARGUMENT, "in NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS, %s",
+                       problem);
+    return CF_OK;
 }
 
 const char *cf_include_variables(struct cf_arena *arena)
@@ -209,6 +221,8 @@ cf_status cf_host_find(struct cf_arena *arena, const struct cf_toolkit *toolkit,
     cf_status status = choose_compiler(arena, &named, &compiler);
 
     *host = (struct cf_host){0};
+    if (status == CF_OK)
+        status = check_nvcc_variables(arena);
     if (status == CF_OK)
         status = identify(arena, compiler, host);
     if (status == CF_OK)

@@ -90,6 +90,13 @@ TEST(an_error_gives_the_line_the_text_and_the_way_out)
         {"package = my op\n", "expected a letter"},
         {"package = collforge\n", "belongs to the runtime"},
         {"cuda_flags = -arch=sm_80\n", "-arch chooses targets"},
+        {"cuda_flags = -rdc=true\n", "-rdc is for device code that is linked later"},
+        {"cuda_flags = -O3 -rdc true\n", "-rdc is for"},
+        {"cuda_flags = --relocatable-device-code=true\n", "--relocatable-device-code is for"},
+        {"cuda_flags = -dc\n", "-dc is for"},
+        {"cuda_flags = --device-c\n", "--device-c is for"},
+        {"cuda_flags = -dlto\n", "-dlto is for"},
+        {"cuda_flags = --dlink-time-opt\n", "--dlink-time-opt is for"},
         {"cuda_flags = -DX=$(id)\n", "would act on the $"},
         {"c_flags = -O2 > x\n", "would act on the >"},
         {"c_flags = -DX=\"a\n", "a quote is not closed"},
@@ -105,6 +112,12 @@ TEST(an_error_gives_the_line_the_text_and_the_way_out)
         assert_int_equal(parse(cases[i][0], &op), CF_ERROR_ARGUMENT);
         assert_contains(cf_last_error(), cases[i][1]);
     }
+}
+
+TEST(what_only_resembles_an_error_is_accepted)
+{
+    assert_contains(summary(KERNELS "cuda_flags = -rdc=false -rdc false\nlink_flags = -lto\n"),
+                    "-rdc=false|-rdc|false  -lto");
 }
 
 TEST(utf16_is_named_as_the_cause)
@@ -147,6 +160,7 @@ int main(void)
         cmocka_unit_test(only_the_kernels_are_needed),
         cmocka_unit_test(every_key_reads_the_same_however_it_is_saved),
         cmocka_unit_test(an_error_gives_the_line_the_text_and_the_way_out),
+        cmocka_unit_test(what_only_resembles_an_error_is_accepted),
         cmocka_unit_test(utf16_is_named_as_the_cause),
         cmocka_unit_test(names_come_from_folders),
         cmocka_unit_test(loading_checks_the_files_and_anchors_include_paths),

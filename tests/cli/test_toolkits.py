@@ -90,6 +90,12 @@ def test_a_named_compiler_that_is_too_new_stops_the_build_at_once(tmp_path, newe
     collforge("build", "--dry-run", *flags, env=waived)
 
 
+def test_relocatable_code_is_refused_in_nvccs_variables_too():
+    flags = ["build", "--dry-run", "--cuda", toolkit(), "--archs=9.0"]
+    error = collforge(*flags, env={"NVCC_APPEND_FLAGS": "-rdc=true"}, status=2).stderr
+    assert "NVCC_APPEND_FLAGS, -rdc is for device code that is linked later" in error
+
+
 def test_an_older_compiler_on_path_replaces_a_default_that_is_too_new(tmp_path, newer_gcc):
     script(tmp_path / "bin/g++-9", f'exec "{shutil.which("g++")}" "$@"')
     env = {"PATH": f"{newer_gcc.parent}:{os.environ['PATH']}", "CUDAHOSTCXX": None}
