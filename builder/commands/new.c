@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/cuda_table.h"
+#include "base/text.h"
 #include "builder/cli.h"
 #include "builder/ops/op_set.h"
 #include "builder/util/file.h"
@@ -30,18 +31,44 @@ static cf_status read_min_cc(const char *text, unsigned *cc)
     return CF_OK;
 }
 
-/* The op's function is cf_NAME, and must not take the place of one of the runtime's. */
+/* Every word of the public headers and of the runtime's list of exports. */
+static struct cf_strings public_words(struct cf_arena *arena, const char *source)
+{
+    static const char *const patterns[] = {
+        "runtime/exports.map", "base/include/collforge/*.h", "runtime/include/collforge/*.h",
+        "runtime/include/collforge/*/*", "ops/*/include/collforge/*.h"};
+    struct cf_buffer all = {.arena = arena};
+
+    for (size_t i = 0; i < CF_COUNT_OF(patterns); i++) {
+        struct cf_strings files = cf_path_glob(arena, source, patterns[i]);
+        const char *text;
+
+        for (size_t j = 0; j < files.count; j++)
+            if (cf_file_read(arena, files.items[j], &text, NULL) == CF_OK)
+                cf_buffer_printf(&all, "%s\n", text);
+    }
+    for (size_t i = 0; i < all.length; i++)
+        if (!isalnum((unsigned char)all.text[i]) && all.text[i] != '_')
+            all.text[i] = ' ';
+    return cf_strings_split(arena, all.text, " ");
+}
+
+/* An op defines cf_NAME, cf_op_NAME and cf_image_NAME, and the runtime must have none of them. */
 static cf_status check_name_is_free(struct cf_arena *arena, const struct new_op *op)
 {
-    const char *exports = "";
+    static const char *const prefixes[] = {"cf_", "cf_op_", "cf_image_"};
+    struct cf_strings taken = public_words(arena, op->source);
+    bool builtin = cf_path_is_file(cf_format(arena, "%s/ops/%s/op.ini", op->source, op->name));
 
-    cf_file_read(arena, cf_path_join(arena, op->source, "runtime/exports.map"), &exports, NULL);
-    if (cf_path_is_file(cf_format(arena, "%s/ops/%s/op.ini", op->source, op->name)) ||
-        strstr(exports, cf_format(arena, " cf_%s;", op->name)))
-        return cf_fail(CF_ERROR_ARGUMENT,
-                       "an op is named after its folder, and the runtime already "
-                       "has a cf_%s: choose another name",
-                       op->name);
+    for (size_t i = 0; i < CF_COUNT_OF(prefixes); i++) {
+        const char *symbol = cf_format(arena, "%s%s", prefixes[i], op->name);
+
+        if (builtin || cf_strings_contain(&taken, symbol))
+            return cf_fail(CF_ERROR_ARGUMENT,
+                           "an op is named after its folder, and the runtime already "
+                           "has a %s: choose another name",
+                           symbol);
+    }
     return CF_OK;
 }
 

@@ -3,6 +3,8 @@
 import pytest
 from harness import collforge, collforge_json, files_in, write
 
+TYPES = ["call", "plan", "limits", "stream", "dtype", "buffer", "launch", "redop", "memory"]
+
 
 def test_the_op_is_named_after_its_folder_and_has_the_limit(tmp_path):
     folder = tmp_path / "a b" / "My-Op"
@@ -11,6 +13,10 @@ def test_the_op_is_named_after_its_folder_and_has_the_limit(tmp_path):
     assert {"op.ini", "my_op.c", "test/test_my_op.c"} <= set(files_in(folder))
     assert not any("@" in (folder / name).read_text() for name in files_in(folder))
     assert collforge("archs", "--op", folder, "--archs=8.0;9.0").stdout == "sm_90\n"
+
+
+def test_a_name_may_be_part_of_one_of_the_runtimes(tmp_path):
+    assert collforge_json("new", tmp_path / "limit")["name"] == "limit"
 
 
 def test_no_file_is_replaced(tmp_path):
@@ -26,6 +32,8 @@ def test_no_file_is_replaced(tmp_path):
         (["2fast"], "cannot be a name in C"),
         (["allreduce"], "already has a cf_allreduce"),
         (["comm_init"], "already has a cf_comm_init"),
+        *(([name], f"already has a cf_{name}:") for name in TYPES),
+        (["register"], "already has a cf_op_register"),
         (["fine", "--min-cc=8.5"], '"8.5"'),
         (["fine", "--min-cc=6.0"], "from 7.0 on"),
     ],
