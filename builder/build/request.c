@@ -139,6 +139,20 @@ static cf_status find_toolkits(struct cf_request *request, const struct cf_strin
     return CF_OK;
 }
 
+static cf_status check_host_sides(const struct cf_build_plan *plan)
+{
+    for (size_t i = 0; i < plan->op_count; i++) {
+        const struct cf_op_spec *op = &plan->ops[i].op->spec;
+
+        if (!plan->ops[i].skip_reason && op->sources.count == 0)
+            return cf_fail(CF_ERROR_UNSUPPORTED,
+                           "%s has no host side to package: add \"sources = %s.c\" to %s/op.ini, "
+                           "or build only its fatbin with --package none",
+                           op->name, op->name, op->folder);
+    }
+    return CF_OK;
+}
+
 static cf_status make_plans(struct cf_request *request)
 {
     struct cf_arena *arena = request->context->arena;
@@ -153,6 +167,8 @@ static cf_status make_plans(struct cf_request *request)
             cf_build_plan_make(request->context, &toolkit, &request->ops, &request->gpus, plan);
         if (status == CF_OK)
             status = cf_build_plan_accept(request->context, plan);
+        if (status == CF_OK && request->formats)
+            status = check_host_sides(plan);
         request->variants[request->variant_count++] = (struct cf_variant){
             .name = cf_format(arena, "%s-noib", cf_plan_cuda_name(arena, plan)),
             .cpu = local_cpu(arena),

@@ -94,3 +94,13 @@ def test_two_ops_may_not_share_a_name_or_a_package(tmp_path):
     assert "two ops are named gather" in collforge("build", "--ops", gather, status=2).stderr
     ops = ",".join(str(tiny_op(tmp_path / name, "package = same")) for name in "ab")
     assert "both make the package same" in collforge("build", "--ops", ops, status=2).stderr
+
+
+def test_an_op_without_sources_is_refused_at_once_unless_only_fatbins_are_wanted(tmp_path):
+    flags = ["build", "--archs=9.0", "--ops", tiny_op(tmp_path / "tiny")]
+    for more in [[], ["--dry-run"]]:
+        result = collforge(*flags, *more, cwd=tmp_path, status=1)
+        assert "tiny has no host side" in result.stderr
+        assert "--package none" in result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["tiny"]
+    assert "tiny: sm_90" in collforge(*flags, "--dry-run", "--package=none", cwd=tmp_path).stdout
