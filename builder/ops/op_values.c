@@ -226,11 +226,27 @@ const char *cf_value_arguments(struct cf_arena *arena, const char *text, void *f
     return problem;
 }
 
+/* Any CC of the same major is nearer than those of another. */
+static unsigned cc_distance(unsigned a, unsigned b)
+{
+    return (a > b ? a - b : b - a) + (a / 10 == b / 10 ? 0 : 10);
+}
+
 const char *cf_value_cc(struct cf_arena *arena, const char *text, void *field)
 {
-    (void)arena;
-    return cf_cc_parse(text, field) ? NULL
-                                    : "expected a compute capability with no suffix, as in 8.0";
+    unsigned nearest = cf_cc_table[0].cc;
+    unsigned *cc = field;
+
+    if (!cf_cc_parse(text, cc))
+        return "expected a compute capability with no suffix, as in 8.0";
+    /* A new toolkit may know one that is past the table's end. */
+    if (cf_cc_find(*cc) || *cc > cf_cc_table[cf_cc_count - 1].cc)
+        return NULL;
+    for (size_t i = 1; i < cf_cc_count; i++)
+        if (cc_distance(cf_cc_table[i].cc, *cc) <= cc_distance(nearest, *cc))
+            nearest = cf_cc_table[i].cc;
+    return cf_format(arena, "there is no such compute capability; the nearest is %u.%u",
+                     CF_CC_PARTS(nearest));
 }
 
 const char *cf_value_cuda(struct cf_arena *arena, const char *text, void *field)

@@ -82,6 +82,8 @@ TEST(an_error_gives_the_line_the_text_and_the_way_out)
         {"sources = a.c, b.cpp\n", "b.cpp is not a .c file"},
         {"min_cc = 9,0\n", "min_cc is \"9,0\""},
         {"min_cc = 9.0a\n", "with no suffix"},
+        {"min_cc = 9.5\n", "no such compute capability; the nearest is 9.0"},
+        {"max_cc = 8.5\n", "no such compute capability; the nearest is 8.6"},
         {"min_cuda = twelve\n", "expected a CUDA version"},
         {"needs_a = maybe\n", "expected yes or no"},
         {"version = 1.0-rc1\n", "expected numbers with dots"},
@@ -118,6 +120,7 @@ TEST(what_only_resembles_an_error_is_accepted)
 {
     assert_contains(summary(KERNELS "cuda_flags = -rdc=false -rdc false\nlink_flags = -lto\n"),
                     "-rdc=false|-rdc|false  -lto");
+    assert_contains(summary(KERNELS "min_cc = 15.0\n"), " 150 0 0 0");
 }
 
 TEST(utf16_is_named_as_the_cause)
