@@ -5,6 +5,7 @@
 
 #include "base/cuda_table.h"
 #include "base/text.h"
+#include "builder/cmake/plan_file.h"
 #include "builder/ops/op_values.h"
 #include "builder/util/file.h"
 #include "builder/util/json.h"
@@ -213,22 +214,84 @@ static cf_status check_exists(struct cf_arena *arena, const struct cf_op_spec *o
                    op->folder, file);
 }
 
-/* Compilers run in the build folder, so "-Ipath" must be made to start from the op's. */
-static void anchor_paths(struct cf_arena *arena, const char *folder, struct cf_strings *flags)
-{
-    struct cf_strings anchored = {0};
+static const struct path_flag {
+    const char *name;
+    bool is_header; /* else a folder */
+} path_flags[] = {
+    {"-I", false},
+    {"-L", false},
+    {"-isystem", false},
+    {"-iquote", false},
+    {"-idirafter", false},
+    {"--include-path", false},
+    {"--system-include", false},
+    {"--library-path", false},
+    {"-include", true},
+    {"-imacros", true},
+    {"--pre-include", true},
+};
 
+static const struct path_flag *find_path_flag(const char *flag)
+{
+    for (size_t i = 0; i < CF_COUNT_OF(path_flags); i++)
+        if (cf_starts_with(flag, path_flags[i].name))
+            return &path_flags[i];
+    return NULL;
+}
+
+/*
+ * GCC reports system headers by their real paths, so only a changed flag shows that a link to their
+ * folder has moved. A real path that the build tools would act on is not used.
+ */
+static const char *without_links(struct cf_arena *arena, const char *path)
+{
+    const char *real = cf_path_resolve(arena, path);
+
+    return cf_path_check_buildable("a folder", real) == CF_OK ? real : path;
+}
+
+/* A header that the op's folder lacks is left for the compiler to find, as in -include stdio.h. */
+static const char *anchor(struct cf_arena *arena, const char *folder, const struct path_flag *kind,
+                          const char *text, const char *separators)
+{
+    struct cf_strings paths = cf_strings_split(arena, text, separators);
+
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = cf_path_join(arena, folder, paths.items[i]);
+
+        if (!kind->is_header)
+            paths.items[i] = without_links(arena, path);
+        else if (cf_path_is_file(path))
+            paths.items[i] = path;
+    }
+    return cf_strings_join(arena, &paths, ",");
+}
+
+/*
+ * Compilers run in the build folder, so paths must be made to start from the op's. `separators`
+ * are those of a list of paths after one flag.
+ */
+static void anchor_paths(struct cf_arena *arena, const char *folder, const char *separators,
+                         struct cf_strings *flags)
+{
     for (size_t i = 0; i < flags->count; i++) {
         const char *flag = flags->items[i];
+        const struct path_flag *kind = find_path_flag(flag);
 
-        if (cf_starts_with(flag, "-I") || cf_starts_with(flag, "-L")) {
-            const char *path = !flag[2] && i + 1 < flags->count ? flags->items[++i] : flag + 2;
+        if (!kind)
+            continue;
 
-            flag = cf_format(arena, "%.2s%s", flag, cf_path_join(arena, folder, path));
+        const char *path = flag + strlen(kind->name);
+
+        if (*path) {
+            path += *path == '=';
+            flags->items[i] = cf_format(arena, "%.*s%s", (int)(path - flag), flag,
+                                        anchor(arena, folder, kind, path, separators));
+        } else if (i + 1 < flags->count && flags->items[i + 1][0] != '-') {
+            i++;
+            flags->items[i] = anchor(arena, folder, kind, flags->items[i], separators);
         }
-        cf_strings_add(arena, &anchored, flag);
     }
-    *flags = anchored;
 }
 
 cf_status cf_op_load(struct cf_arena *arena, const char *folder, struct cf_op_spec *op)
@@ -253,9 +316,9 @@ cf_status cf_op_load(struct cf_arena *arena, const char *folder, struct cf_op_sp
     if (status != CF_OK)
         return status;
     op->folder = absolute;
-    anchor_paths(arena, absolute, &op->cuda_flags);
-    anchor_paths(arena, absolute, &op->c_flags);
-    anchor_paths(arena, absolute, &op->link_flags);
+    anchor_paths(arena, absolute, ",", &op->cuda_flags);
+    anchor_paths(arena, absolute, "", &op->c_flags);
+    anchor_paths(arena, absolute, "", &op->link_flags);
     status = check_exists(arena, op, op->kernels);
     for (size_t i = 0; status == CF_OK && i < op->sources.count; i++)
         status = check_exists(arena, op, op->sources.items[i]);

@@ -154,7 +154,23 @@ TEST(loading_checks_the_files_and_anchors_include_paths)
     assert_int_equal(cf_op_load(&arena, scratch_path("tiny/"), &op), CF_OK);
     assert_string_equal(
         joined(&op.c_flags),
-        cf_format(&arena, "-I%s|-I%s|-I/c", scratch_path("tiny/a"), scratch_path("tiny/b")));
+        cf_format(&arena, "-I%s|-I|%s|-I/c", scratch_path("tiny/a"), scratch_path("tiny/b")));
+}
+
+TEST(every_flag_that_takes_a_path_starts_from_the_ops_folder)
+{
+    struct cf_op_spec op;
+
+    scratch_file("paths/k.cu", "");
+    scratch_file("paths/own.h", "");
+    scratch_file("paths/op.ini",
+                 KERNELS "cuda_flags = -isystem a --include-path=b,c -include own.h -I=d\n"
+                         "c_flags = -isystema -iquote b,c -include stdio.h -include own.h -I\n");
+    assert_int_equal(cf_op_load(&arena, scratch_path("paths"), &op), CF_OK);
+    assert_string_equal(cf_replace(&arena, joined(&op.cuda_flags), op.folder, "OP"),
+                        "-isystem|OP/a|--include-path=OP/b,OP/c|-include|OP/own.h|-I=OP/d");
+    assert_string_equal(cf_replace(&arena, joined(&op.c_flags), op.folder, "OP"),
+                        "-isystemOP/a|-iquote|OP/b,c|-include|stdio.h|-include|OP/own.h|-I");
 }
 
 int main(void)
@@ -167,6 +183,7 @@ int main(void)
         cmocka_unit_test(utf16_is_named_as_the_cause),
         cmocka_unit_test(names_come_from_folders),
         cmocka_unit_test(loading_checks_the_files_and_anchors_include_paths),
+        cmocka_unit_test(every_flag_that_takes_a_path_starts_from_the_ops_folder),
     };
 
     return cmocka_run_group_tests(tests, NULL, remove_scratch);

@@ -120,7 +120,7 @@ def test_an_older_file_is_seen_after_a_build_that_failed(project):
     assert project.fatbin.read_bytes() == second
 
 
-@pytest.mark.parametrize("way", ["CPATH", "CPLUS_INCLUDE_PATH", "-I"])
+@pytest.mark.parametrize("way", ["CPATH", "CPLUS_INCLUDE_PATH", "-I", "-isystem"])
 def test_another_include_folder_is_seen(project, way):
     first = project.fatbin.read_bytes()
     (project.one / "value.cuh").unlink()
