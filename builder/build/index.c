@@ -49,6 +49,20 @@ static bool belongs(struct cf_arena *arena, const char *folder, const char *name
     return !cf_starts_with(name, INDEX_NAME) && !cf_starts_with(name, SUMS_NAME);
 }
 
+/* A link to the index or the sums would be listed with what they held before. */
+static bool leads_to_a_file(struct cf_arena *arena, const char *folder, const char *name)
+{
+    const char *top = cf_path_resolve(arena, folder);
+    const char *path = cf_path_resolve(arena, cf_path_join(arena, top, name));
+
+    if (!cf_path_is_file(path)) {
+        cf_note("the index leaves out %s, a link that does not lead to a file", name);
+        return false;
+    }
+    return strcmp(path, cf_path_join(arena, top, INDEX_NAME)) != 0 &&
+           strcmp(path, cf_path_join(arena, top, SUMS_NAME)) != 0;
+}
+
 /* The last "cu13-ib", "cu13_noib" or "cu13" in a name, or NULL. */
 static const char *variant_of(struct cf_arena *arena, const char *name)
 {
@@ -147,15 +161,17 @@ cf_status cf_index_write(const struct cf_context *context, const char *folder,
     struct cf_buffer sums = {.arena = arena};
     struct cf_strings names;
     const char *digits;
-    cf_status status = cf_folder_list(arena, folder, &names);
+    cf_status status = cf_folder_list_with_links(arena, folder, &names);
 
     *index = (struct cf_index){0};
     cf_json_begin_object(&json, NULL);
     cf_json_number(&json, "format", INDEX_FORMAT);
     cf_json_begin_array(&json, "files");
     for (size_t i = 0; status == CF_OK && i < names.count; i++) {
-        if (belongs(arena, folder, names.items[i])) {
-            status = add_file(context, folder, names.items[i], &json, &sums);
+        const char *name = names.items[i];
+
+        if (belongs(arena, folder, name) && leads_to_a_file(arena, folder, name)) {
+            status = add_file(context, folder, name, &json, &sums);
             index->file_count++;
         }
     }

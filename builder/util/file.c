@@ -144,7 +144,7 @@ cf_status cf_path_remove(const char *path)
 
 /* `prefix` is "" or ends with a slash. */
 static cf_status list_one_folder(struct cf_arena *arena, const char *folder, const char *prefix,
-                                 struct cf_strings *prefixes, struct cf_strings *files)
+                                 bool links, struct cf_strings *prefixes, struct cf_strings *files)
 {
     const char *path = cf_path_join(arena, folder, prefix);
     DIR *listing = opendir(path);
@@ -160,14 +160,15 @@ static cf_status list_one_folder(struct cf_arena *arena, const char *folder, con
             continue;
         if (S_ISDIR(about.st_mode))
             cf_strings_add(arena, prefixes, cf_format(arena, "%s%s/", prefix, name));
-        else if (S_ISREG(about.st_mode))
+        else if (S_ISREG(about.st_mode) || (links && S_ISLNK(about.st_mode)))
             cf_strings_add(arena, files, cf_format(arena, "%s%s", prefix, name));
     }
     closedir(listing);
     return CF_OK;
 }
 
-cf_status cf_folder_list(struct cf_arena *arena, const char *folder, struct cf_strings *files)
+static cf_status list_folder(struct cf_arena *arena, const char *folder, bool links,
+                             struct cf_strings *files)
 {
     struct cf_strings prefixes = {0};
     cf_status status = CF_OK;
@@ -175,9 +176,20 @@ cf_status cf_folder_list(struct cf_arena *arena, const char *folder, struct cf_s
     *files = (struct cf_strings){0};
     cf_strings_add(arena, &prefixes, "");
     for (size_t i = 0; status == CF_OK && i < prefixes.count; i++)
-        status = list_one_folder(arena, folder, prefixes.items[i], &prefixes, files);
+        status = list_one_folder(arena, folder, prefixes.items[i], links, &prefixes, files);
     cf_strings_sort(files);
     return status;
+}
+
+cf_status cf_folder_list(struct cf_arena *arena, const char *folder, struct cf_strings *files)
+{
+    return list_folder(arena, folder, false, files);
+}
+
+cf_status cf_folder_list_with_links(struct cf_arena *arena, const char *folder,
+                                    struct cf_strings *files)
+{
+    return list_folder(arena, folder, true, files);
 }
 
 cf_status cf_file_read(struct cf_arena *arena, const char *path, const char **text, size_t *size)

@@ -30,6 +30,10 @@ cf_status cf_path_remove(const char *path);
 /* The regular files below `folder`, relative to it and sorted. Links are left out. */
 cf_status cf_folder_list(struct cf_arena *arena, const char *folder, struct cf_strings *files);
 
+/* The same with the links, wherever they lead. None is entered. */
+cf_status cf_folder_list_with_links(struct cf_arena *arena, const char *folder,
+                                    struct cf_strings *files);
+
 /* Reads a whole file, terminated. `size` may be NULL. */
 cf_status cf_file_read(struct cf_arena *arena, const char *path, const char **text, size_t *size);
 

@@ -64,3 +64,18 @@ def test_a_build_refuses_to_replace_a_foreign_index(tmp_path, name, text):
     collforge(*flags, "--dry-run", cwd=tmp_path)
     (tmp_path / "dist/index.json").unlink()
     collforge(*flags, "--dry-run", cwd=tmp_path)
+
+
+def test_links_to_files_are_followed_and_others_are_named(tmp_path):
+    real = write(tmp_path / "pool/a.deb", "bytes")
+    dist = tmp_path / "dist"
+    (dist / "sub").mkdir(parents=True)
+    links = {"a.deb": real, "sub/b.deb": real, "gone.rpm": "x", "loop": ".", "sums": "SHA256SUMS"}
+    for name, target in links.items():
+        (dist / name).symlink_to(target)
+    for _ in range(2):
+        result = collforge("index", dist, "--json")
+        files = json.loads(result.stdout)["files"]
+        assert [(file["name"], file["bytes"]) for file in files] == [("a.deb", 5), ("sub/b.deb", 5)]
+        assert "leaves out gone.rpm" in result.stderr
+        run("sha256sum", "--check", "SHA256SUMS", cwd=dist)
