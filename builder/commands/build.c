@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "builder/archs/dialect.h"
+#include "builder/build/leftovers.h"
 #include "builder/build/steps.h"
 #include "builder/cli.h"
 #include "builder/util/file.h"
@@ -195,7 +196,9 @@ cf_status cf_command_build(struct cf_context *context)
     }
     print_plan(stderr, &request, &tools);
     status = cf_build_run(&request, &tools, &results);
-    if (status == CF_OK)
-        print_files(&request, &tools, &results);
-    return status;
+    if (status != CF_OK)
+        return status;
+    cf_leftovers_note(&request);
+    print_files(&request, &tools, &results);
+    return CF_OK;
 }

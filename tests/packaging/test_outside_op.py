@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 import sys
 import zipfile
 
@@ -73,9 +74,9 @@ def work(tmp_path_factory):
     return folder
 
 
-def build(folder, *flags, **options):
+def build(folder, *flags, archs="8.0;9.0", **options):
     ops = f"--ops=my-op,{EXAMPLE}"
-    return collforge("build", ops, "--archs=8.0;9.0", *flags, cwd=folder, **options)
+    return collforge("build", ops, "--archs", archs, *flags, cwd=folder, **options)
 
 
 def exported(library):
@@ -185,6 +186,20 @@ def test_host_code_is_rebuilt_only_for_a_change(work, tmp_path):
     assert exported(*work.glob("build/host/*/lib/libcollforge_my_op.so")) == ["cf_older"]
     assert "comm.c.o" in compiled(env={"C_INCLUDE_PATH": tmp_path})
     assert "comm.c.o" in compiled(env={"C_INCLUDE_PATH": tmp_path, "CFLAGS": "-DANOTHER"})
+
+
+def test_packages_left_with_other_targets_are_named(work, tmp_path):
+    out = shutil.copytree(work / "dist", tmp_path / "dist")
+
+    def named(*flags, **options):
+        error = build(work, "--out", out, *flags, **options).stderr
+        return sorted(line.split()[1] for line in error.splitlines() if "same version" in line)
+
+    others = sorted(str(path) for path in out.glob("acme*") if path.suffix != ".gz")
+    assert len(others) == 3
+    assert named("--package=none") == []
+    assert named("--package=tgz", archs="9.0") == others
+    assert named("--package=none", "--release=2", archs="9.0") == []
 
 
 def configure_against(runtime, source, folder, archs, **options):
