@@ -1,9 +1,15 @@
 #include "builder/inspect/walk.h"
 
+#include <dirent.h>
+#include <errno.h>
+#include <sys/stat.h>
+
 #include "builder/inspect/mapping.h"
 #include "builder/inspect/unpack.h"
 #include "builder/util/file.h"
+#include "builder/util/note.h"
 #include "builder/util/process.h"
+#include "builder/util/screen.h"
 
 struct item {
     const char *on_disk;
@@ -26,7 +32,9 @@ static void add_item(struct walk *walk, struct item item)
     walk->items[walk->count++] = item;
 }
 
-static cf_status add_folder(struct walk *walk, const char *folder, const char *path, unsigned depth)
+/* Links are left out: in a package they name files of the machine that it is installed on. */
+static cf_status add_unpacked(struct walk *walk, const char *folder, const char *path,
+                              unsigned depth)
 {
     struct cf_arena *arena = walk->arena;
     struct cf_strings names;
@@ -38,6 +46,94 @@ static cf_status add_folder(struct walk *walk, const char *folder, const char *p
         add_item(walk, (struct item){cf_path_join(arena, folder, name),
                                      *path ? cf_path_join(arena, path, name) : name, depth});
     }
+    return status;
+}
+
+/* The folder that the user named, with what its links lead to. */
+struct tree {
+    struct cf_arena *arena;
+    const char *top;
+    struct cf_strings roots;   /* resolved: the top, then the end of each link that is followed */
+    struct cf_strings folders; /* a queue; these and the files are relative to the top */
+    struct cf_strings files;
+};
+
+static bool is_within(const char *path, const char *root)
+{
+    size_t length = strlen(root);
+
+    return cf_starts_with(path, root) && (!path[length] || path[length] == '/' || length == 1);
+}
+
+/* Whether a link leads to something not yet covered. If so, `about` describes that. */
+static bool follow_link(struct tree *tree, const char *link, struct stat *about)
+{
+    const char *shown = cf_printable(tree->arena, link);
+
+    if (stat(link, about) != 0) {
+        cf_note("skipped the link %s, which leads nowhere: %s", shown, strerror(errno));
+        return false;
+    }
+
+    const char *end = cf_path_resolve(tree->arena, link);
+
+    for (size_t i = 0; i < tree->roots.count; i++)
+        if (is_within(end, tree->roots.items[i]))
+            return false;
+    if (is_within(tree->roots.items[0], end)) {
+        cf_note("skipped the link %s, which leads to a folder above: name that to inspect it",
+                shown);
+        return false;
+    }
+    cf_strings_add(tree->arena, &tree->roots, end);
+    return true;
+}
+
+static cf_status list_folder(struct tree *tree, const char *prefix)
+{
+    const char *folder = cf_path_join(tree->arena, tree->top, prefix);
+    DIR *listing = opendir(folder);
+    struct cf_strings names = {0};
+
+    if (!listing)
+        return cf_fail_errno("cannot read the folder %s", folder);
+    for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            cf_strings_add(tree->arena, &names,
+                           cf_format(tree->arena, "%s%s", prefix, entry->d_name));
+    closedir(listing);
+    cf_strings_sort(&names);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        const char *path = cf_path_join(tree->arena, tree->top, name);
+        struct stat about;
+
+        if (lstat(path, &about) != 0)
+            return cf_fail_errno("cannot read %s", name);
+        if (S_ISLNK(about.st_mode) && !follow_link(tree, path, &about))
+            continue;
+        if (S_ISDIR(about.st_mode))
+            cf_strings_add(tree->arena, &tree->folders, cf_format(tree->arena, "%s/", name));
+        else if (S_ISREG(about.st_mode))
+            cf_strings_add(tree->arena, &tree->files, name);
+    }
+    return CF_OK;
+}
+
+static cf_status add_named_folder(struct walk *walk, const char *top)
+{
+    struct cf_arena *arena = walk->arena;
+    struct tree tree = {.arena = arena, .top = top};
+    cf_status status = CF_OK;
+
+    cf_strings_add(arena, &tree.roots, cf_path_resolve(arena, top));
+    cf_strings_add(arena, &tree.folders, "");
+    for (size_t i = 0; status == CF_OK && i < tree.folders.count; i++)
+        status = list_folder(&tree, tree.folders.items[i]);
+    cf_strings_sort(&tree.files);
+    for (size_t i = 0; i < tree.files.count; i++)
+        add_item(walk, (struct item){cf_path_join(arena, top, tree.files.items[i]),
+                                     tree.files.items[i], 0});
     return status;
 }
 
@@ -54,7 +150,7 @@ static cf_status add_package(struct walk *walk, struct item item, const struct c
     cf_status status =
         cf_unpack(&walk->unpacker, item.on_disk, package->bytes, package->kind, &folder);
 
-    return status == CF_OK ? add_folder(walk, folder, item.path, item.depth + 1) : status;
+    return status == CF_OK ? add_unpacked(walk, folder, item.path, item.depth + 1) : status;
 }
 
 static cf_status visit_file(struct walk *walk, struct item item)
@@ -102,7 +198,7 @@ cf_status cf_walk(const struct cf_context *context, const char *top, cf_member_v
     if (cf_path_is_folder(top)) {
         status = visit(&(struct cf_member){.path = "", .kind = CF_FILE_FOLDER}, visit_context);
         if (status == CF_OK)
-            status = add_folder(&walk, top, "", 0);
+            status = add_named_folder(&walk, top);
     } else {
         add_item(&walk, (struct item){top, "", 0});
     }

@@ -17,8 +17,9 @@ struct cf_member {
 typedef cf_status (*cf_member_visitor)(const struct cf_member *member, void *context);
 
 /*
- * Visits the top, then every regular file below it; links are not followed. Stops at the first
- * status that is not CF_OK, putting the path in front of the message. Nothing is left on disk.
+ * Visits the top, then every regular file below it. Links are followed in folders, but not in
+ * packages. Stops at the first status that is not CF_OK, putting the path in front of the message.
+ * Nothing is left on disk.
  */
 cf_status cf_walk(const struct cf_context *context, const char *top, cf_member_visitor visit,
                   void *visit_context);

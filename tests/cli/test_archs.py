@@ -37,7 +37,9 @@ def test_code_needs_no_arch_before_it(text, expected):
     assert archs(text).stdout == expected + "\n"
 
 
-@pytest.mark.parametrize("text", ["code=", "code=lto_80", "arch=compute_80", "arch=sm_80,code=sm_80"])
+@pytest.mark.parametrize(
+    "text", ["code=", "code=lto_80", "arch=compute_80", "arch=sm_80,code=sm_80"]
+)
 def test_an_incomplete_gencode_is_refused(text):
     assert f'"{text}" is not understood: expected a flag' in archs(text, status=2).stderr
 

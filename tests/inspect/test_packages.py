@@ -55,7 +55,6 @@ def tree(samples, tmp_path_factory):
     top = tmp_path_factory.mktemp("tree")
     library(top / "opt/lib/libp.so.1", samples.packed("sm_80 sm_90"))
     (top / "opt/lib/libp.so").symlink_to("libp.so.1")
-    (top / "opt/lib/outside.so").symlink_to(samples.packed("sm_120"))
     shutil.copy(samples.packed("sm_90"), top / "opt/ä b.fatbin")
     (top / "opt/changelog.gz").write_bytes(gzip.compress(b"not an archive"))
     (top / "opt/noise").write_bytes(random.Random(1).randbytes(40000))
@@ -110,6 +109,32 @@ def test_a_package_holds_what_its_folder_holds(look, tree, package):
     collforge("inspect", package, "--gpu=9.0")
     result = collforge("inspect", package, "--gpu=8.0", status=1)
     assert "opt/ä b.fatbin has only sm_90" in result.stderr
+
+
+@pytest.mark.parametrize(("end", "path"), [("far/op.fatbin", "link"), ("far", "link/op.fatbin")])
+def test_links_out_are_followed_in_a_folder_but_not_in_a_package(
+    look, samples, tmp_path, end, path
+):
+    top = tmp_path / "fa"
+    for folder, targets in [(top, "sm_80"), (tmp_path / "far", "sm_90")]:
+        folder.mkdir()
+        shutil.copy(samples.packed(targets), folder / "op.fatbin")
+        (folder / "loop").symlink_to(".")
+    for name in ["link", "link.again"]:
+        (top / name).symlink_to(tmp_path / end)
+    result = look(top, "--gpu=8.0", status=1)
+    assert [each["path"] for each in result["binaries"]] == [path, "op.fatbin"]
+    assert f"{path} has only sm_90" in result["verdict"]["reason"]
+    run("tar", "-C", top, "-cf", tmp_path / "p.tar", ".")
+    assert look(tmp_path / "p.tar", "--gpu=8.0")["targets"] == ["sm_80"]
+
+
+@pytest.mark.parametrize(("end", "words"), [("gone", "nowhere"), ("..", "to a folder above")])
+def test_a_link_that_is_skipped_has_a_note(samples, tmp_path, end, words):
+    shutil.copy(samples.packed("sm_80"), tmp_path)
+    (tmp_path / "link").symlink_to(end)
+    notes = collforge("inspect", tmp_path, "--gpu=8.0").stderr
+    assert f"skipped the link {tmp_path}/link, which leads {words}" in notes
 
 
 def test_a_cut_or_altered_package_is_refused(package, tmp_path):
