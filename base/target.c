@@ -26,6 +26,13 @@ unsigned cf_cc_chip(unsigned cc)
     return cc == 101 ? 110 : cc;
 }
 
+bool cf_cc_is_within(unsigned cc, unsigned min_cc, unsigned max_cc)
+{
+    unsigned chip = cf_cc_chip(cc);
+
+    return chip >= cf_cc_chip(min_cc) && (!max_cc || chip <= cf_cc_chip(max_cc));
+}
+
 bool cf_cc_is_tegra(unsigned cc)
 {
     return cc == 53 || cc == 62 || cc == 72 || cc == 87 || cf_cc_chip(cc) == 110;

@@ -33,6 +33,9 @@ int cf_target_compare(struct cf_target a, struct cf_target b);
 /* One number for each chip: CUDA 12 calls 10.1 what CUDA 13 calls 11.0. */
 unsigned cf_cc_chip(unsigned cc);
 
+/* Whether a CC lies within an op's limits. A `max_cc` of 0 is no limit. */
+bool cf_cc_is_within(unsigned cc, unsigned min_cc, unsigned max_cc);
+
 bool cf_cc_is_tegra(unsigned cc);
 
 /* Whether a GPU can run the target. PTX also needs a driver that knows its version. */

@@ -7,11 +7,6 @@
 #include "base/fatbin.h"
 #include "base/text.h"
 
-static bool is_beyond_limits(const cf_image *image, unsigned cc)
-{
-    return cc < image->min_cc || (image->max_cc && cc > image->max_cc);
-}
-
 static cf_status fail_no_code(const cf_op *op, const struct cf_target_set *targets,
                               const struct cf_gpu *gpu)
 {
@@ -22,7 +17,7 @@ static cf_status fail_no_code(const cf_op *op, const struct cf_target_set *targe
     char remedy[CF_MESSAGE_MAX / 4] = "";
 
     cf_target_set_format(targets, built, sizeof built);
-    if (is_beyond_limits(image, gpu->cc)) {
+    if (!cf_cc_is_within(gpu->cc, image->min_cc, image->max_cc)) {
         unsigned limit = gpu->cc < image->min_cc ? image->min_cc : image->max_cc;
 
         cf_text_append(remedy, sizeof remedy, "The op needs CC %u.%u or %s: use another GPU",
@@ -73,7 +68,7 @@ static cf_status load_image(struct cf_module *module, const struct cf_gpu *gpu)
     if (status != CF_OK)
         return cf_fail(status, "%s: %s", op->name, cf_last_error());
     target = cf_target_set_best(&targets, gpu->cc);
-    if (!target || is_beyond_limits(image, gpu->cc))
+    if (!target || !cf_cc_is_within(gpu->cc, image->min_cc, image->max_cc))
         return fail_no_code(op, &targets, gpu);
     status = check_driver(op, target, gpu->cc);
     if (status != CF_OK)
