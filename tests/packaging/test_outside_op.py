@@ -184,8 +184,9 @@ def test_host_code_is_rebuilt_only_for_a_change(work, tmp_path):
     os.utime(write(work / "my-op/exports.map", "{ global: cf_older; local: *; };"), (1000, 1000))
     assert compiled() == []
     assert exported(*work.glob("build/host/*/lib/libcollforge_my_op.so")) == ["cf_older"]
-    assert "comm.c.o" in compiled(env={"C_INCLUDE_PATH": tmp_path})
-    assert "comm.c.o" in compiled(env={"C_INCLUDE_PATH": tmp_path, "CFLAGS": "-DANOTHER"})
+    assert "comm.c.o" in compiled(env={"CFLAGS": "-DANOTHER"})
+    env = {"CFLAGS": "-DANOTHER", "C_INCLUDE_PATH": tmp_path}
+    assert "comm.c.o" in build(work, "--package=tgz", "--out", tmp_path, env=env).stderr
 
 
 def test_packages_left_with_other_targets_are_named(work, tmp_path):
