@@ -76,7 +76,7 @@ static const char *why_toolkit_cannot(struct cf_arena *arena, const struct cf_fi
 
 bool cf_op_limits_allow(const struct cf_op_limits *limits, unsigned gpu_cc)
 {
-    return cf_cc_is_within(cc, limits->min_cc, limits->max_cc);
+    return cf_cc_is_within(gpu_cc, limits->min_cc, limits->max_cc);
 }
 
 const struct cf_target *cf_selection_best(const struct cf_selection *selection, unsigned gpu_cc)
