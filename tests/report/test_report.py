@@ -85,7 +85,10 @@ def test_an_op_with_limits_has_its_own_section_and_coverage(tmp_path):
     gpus = {gpu["cc"]: gpu for gpu in report["known_gpus"]}
     assert gpus["8.0"]["ops"] == {"allreduce": "cubin", "hopper": "none"}
     assert [gpus[cc]["code"] for cc in ["7.5", "8.9", "10.0"]] == ["none", "cubin", "none"]
-    assert report["ops"] == collforge_json("build", "--dry-run", *flags)["toolkits"][0]["ops"]
+    assert (
+        report["ops"]
+        == collforge_json("build", "--dry-run", "--package=none", *flags)["toolkits"][0]["ops"]
+    )
 
 
 def test_local_gpus_are_shown_even_with_a_list(driver):
