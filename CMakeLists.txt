@@ -7,15 +7,9 @@ option(COLLFORGE_BUILDER_ONLY "Build only the collforge command, which needs no 
 option(COLLFORGE_USE_IB "Build the InfiniBand variant" OFF)
 option(COLLFORGE_TESTS "Build the tests and benchmarks" OFF)
 option(COLLFORGE_GPU_TESTS "Build only the GPU tests and benchmarks, which need no cmocka" OFF)
-option(COLLFORGE_GPU_TESTS "Build only the GPU tests and benchmarks, which need no cmocka" OFF)
 option(COLLFORGE_WERROR "Treat warnings as errors; for CI" OFF)
 option(COLLFORGE_SANITIZE "Build host code with ASan and UBSan" OFF)
 set(COLLFORGE_FATBIN_DIR "" CACHE PATH "Embed the fatbins in this folder and compile no kernels")
-
-if(COLLFORGE_USE_IB)
-    message(FATAL_ERROR "The InfiniBand variant is not available in this version of Collforge: "
-        "use -DCOLLFORGE_USE_IB=OFF")
-endif()
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(CollforgeHost)

@@ -83,6 +83,20 @@ static const char *parse_log_level(const char *text, void *field)
     return "error, warn, info or debug";
 }
 
+static const char *parse_transport(const char *text, void *field)
+{
+    static const char *const names[] = {
+        [CF_TRANSPORT_AUTO] = "auto", [CF_TRANSPORT_IB] = "ib", [CF_TRANSPORT_TCP] = "tcp"};
+
+    for (size_t i = 0; i < CF_COUNT_OF(names); i++) {
+        if (strcasecmp(text, names[i]) == 0) {
+            *(enum cf_transport_choice *)field = (enum cf_transport_choice)i;
+            return NULL;
+        }
+    }
+    return "auto, ib or tcp";
+}
+
 const struct cf_setting cf_setting_table[] = {
     {PREFIX "LOG", BUILDER | RUNTIME, "warn", parse_log_level, FIELD(log_level),
      "What to write to stderr: error, warn, info or debug"},
@@ -102,6 +116,22 @@ const struct cf_setting cf_setting_table[] = {
      "The most thread blocks that one rank launches for a call"},
     {PREFIX "SWITCH_POINTS", RUNTIME, NULL, parse_string, FIELD(switch_points),
      "Per op, the sizes at which it changes algorithm, as allreduce=64K:1M,gather=8K"},
+    {PREFIX "PEER_ACCESS", RUNTIME, "on", parse_switch, FIELD(peer_access),
+     "Off makes the GPUs of a node go through host memory, even if they can map each other"},
+    {PREFIX "HOST_ID", RUNTIME, NULL, parse_string, FIELD(host_id),
+     "Ranks with the same value count as one node"},
+    {PREFIX "IFNAME", RUNTIME, NULL, parse_string, FIELD(ifname),
+     "The network interface for joining and for TCP"},
+    {PREFIX "TRANSPORT", RUNTIME, "auto", parse_transport, FIELD(transport),
+     "What carries data between nodes: auto, ib or tcp"},
+    {PREFIX "IB_DEVICE", RUNTIME, NULL, parse_string, FIELD(ib_device),
+     "The adapters to choose from, as mlx5_0,mlx5_1:2"},
+    {PREFIX "GPUDIRECT", RUNTIME, "off", parse_switch, FIELD(gpudirect),
+     "Let adapters read and write GPU memory, where they can"},
+    {PREFIX "SECRET", RUNTIME, NULL, parse_string, FIELD(secret),
+     "The job's secret, under a launcher that cannot pass one round"},
+    {PREFIX "JOIN_DIR", RUNTIME, NULL, parse_string, FIELD(join_dir),
+     "A folder that all nodes share, for joining under such a launcher"},
 };
 const size_t cf_setting_count = CF_COUNT_OF(cf_setting_table);
 

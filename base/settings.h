@@ -13,6 +13,12 @@ enum cf_settings_user {
     CF_SETTINGS_RUNTIME = 2
 };
 
+enum cf_transport_choice {
+    CF_TRANSPORT_AUTO,
+    CF_TRANSPORT_IB,
+    CF_TRANSPORT_TCP
+};
+
 /* Strings point into the environment, and are NULL where a variable is unset or empty. */
 struct cf_settings {
     enum cf_log_level log_level;
@@ -27,6 +33,16 @@ struct cf_settings {
     uint64_t timeout_ns;
     unsigned max_blocks; /* 0: the runtime chooses */
     const char *switch_points;
+    bool peer_access;
+
+    const char *host_id;
+    const char *ifname;
+    enum cf_transport_choice transport;
+    const char *ib_device;
+    bool gpudirect;
+
+    const char *secret;
+    const char *join_dir;
 };
 
 struct cf_setting {

@@ -22,11 +22,6 @@ void cf_text_append(char *text, size_t capacity, const char *format, ...)
     va_end(arguments);
 }
 
-static unsigned smaller(unsigned a, unsigned b)
-{
-    return a < b ? a : b;
-}
-
 unsigned cf_text_distance(const char *a, const char *b)
 {
     size_t a_length = strnlen(a, DISTANCE_MAX_LENGTH);
@@ -43,7 +38,7 @@ unsigned cf_text_distance(const char *a, const char *b)
             unsigned replaced = diagonal + !same;
 
             diagonal = row[j + 1];
-            row[j + 1] = smaller(replaced, smaller(row[j], diagonal) + 1);
+            row[j + 1] = cf_smaller(replaced, cf_smaller(row[j], diagonal) + 1);
         }
     }
     return row[b_length];

@@ -10,6 +10,16 @@
 
 #define CF_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+static inline size_t cf_smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t cf_round_up(size_t value, size_t multiple)
+{
+    return (value + multiple - 1) / multiple * multiple;
+}
+
 /* Appends to the string in `text`, cutting what does not fit in `capacity` bytes. */
 void cf_text_append(char *text, size_t capacity, const char *format, ...) CF_PRINTF(3, 4);
 

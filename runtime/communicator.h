@@ -5,9 +5,9 @@
 #include <pthread.h>
 
 #include "base/settings.h"
+#include "runtime/gpu/order.h"
+#include "runtime/gpu/window.h"
 #include "runtime/modules.h"
-#include "runtime/order.h"
-#include "runtime/window.h"
 
 /* Where a rank runs. Ranks with equal `process` share an address space. */
 struct cf_placement {

@@ -2,7 +2,7 @@
 #ifndef CF_RUNTIME_MODULES_H
 #define CF_RUNTIME_MODULES_H
 
-#include "runtime/gpu.h"
+#include "runtime/gpu/gpu.h"
 #include "runtime/registry.h"
 
 struct cf_module {

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "runtime/share.h"
-#include "runtime/socket.h"
+#include "runtime/bootstrap/socket.h"
+#include "runtime/gpu/share.h"
 
 struct cf_region {
     cf_region *next;

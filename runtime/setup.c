@@ -104,11 +104,6 @@ static cf_status compare_ops(const cf_comm *comm, const struct profile *profiles
     return CF_OK;
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 /*
  * Ranks that share a GPU wait for each other on it, so each block counts as a whole multiprocessor.
  * It is not enough that all blocks fit: a multiprocessor with even one waiting block cannot take a
@@ -124,20 +119,21 @@ static size_t blocks_allowed(const struct profile *profiles, int ranks, int rank
         sharing += other != rank && memcmp(&profiles[other].placement.gpu, &profile->placement.gpu,
                                            sizeof(CUuuid)) == 0;
     wanted = sharing == 1 ? BLOCKS_ALONE : BLOCKS_PER_SHARED_GPU / sharing;
-    return smaller(profile->wanted_blocks ? profile->wanted_blocks : wanted,
-                   profile->multiprocessors / sharing);
+    return cf_smaller(profile->wanted_blocks ? profile->wanted_blocks : wanted,
+                      profile->multiprocessors / sharing);
 }
 
 static cf_status settle_limits(cf_comm *comm, const struct profile *profiles, size_t *stride)
 {
     int ranks = comm->bootstrap.ranks;
     size_t blocks = CF_MAX_BLOCKS;
-    size_t piece = smaller(PIECE_MAX, STEP_BYTES / (size_t)ranks / CF_PIECE_ALIGN * CF_PIECE_ALIGN);
+    size_t piece =
+        cf_smaller(PIECE_MAX, STEP_BYTES / (size_t)ranks / CF_PIECE_ALIGN * CF_PIECE_ALIGN);
     size_t granularity = 1;
 
     for (int rank = 0; rank < ranks; rank++) {
         comm->placements[rank] = profiles[rank].placement;
-        blocks = smaller(blocks, blocks_allowed(profiles, ranks, rank));
+        blocks = cf_smaller(blocks, blocks_allowed(profiles, ranks, rank));
         if (profiles[rank].granularity > granularity)
             granularity = profiles[rank].granularity;
     }

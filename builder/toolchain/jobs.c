@@ -10,10 +10,7 @@
 
 #define NO_LIMIT UINT64_MAX
 
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
+#include "base/text.h"
 
 /* The number after `label` in a file; `otherwise` where there is none, as for "max" or "-1". */
 static uint64_t number_in(struct cf_arena *arena, const char *folder, const char *file,
@@ -39,7 +36,7 @@ static uint64_t jobs_by_quota(uint64_t quota, uint64_t period)
 /* File pages are given back on demand, so only anonymous memory counts as used. */
 static uint64_t jobs_by_memory(uint64_t limit, uint64_t used)
 {
-    return (limit - smaller(limit, used)) / CF_JOB_BYTES;
+    return (limit - cf_smaller(limit, used)) / CF_JOB_BYTES;
 }
 
 /* Reads the files of both versions of control groups; a folder has those of one. */
@@ -55,7 +52,7 @@ static uint64_t jobs_in_group(struct cf_arena *arena, const char *group)
     uint64_t cpu_1 = jobs_by_quota(number_in(arena, group, "cpu.cfs_quota_us", "", NO_LIMIT),
                                    number_in(arena, group, "cpu.cfs_period_us", "", 0));
 
-    return smaller(smaller(memory_1, memory_2), smaller(cpu_1, cpu_2));
+    return cf_smaller(cf_smaller(memory_1, memory_2), cf_smaller(cpu_1, cpu_2));
 }
 
 /* `line` is "ID:CONTROLLERS:PATH". A limit may be set on any group from the top down. */
@@ -74,7 +71,7 @@ static uint64_t jobs_in_hierarchy(struct cf_arena *arena, const char *root, cons
 
     for (size_t i = 0; i < names.count; i++) {
         group = cf_path_join(arena, group, names.items[i]);
-        jobs = smaller(jobs, jobs_in_group(arena, group));
+        jobs = cf_smaller(jobs, jobs_in_group(arena, group));
     }
     return jobs;
 }
@@ -82,7 +79,7 @@ static uint64_t jobs_in_hierarchy(struct cf_arena *arena, const char *root, cons
 unsigned cf_jobs_within(struct cf_arena *arena, const char *root, unsigned cores)
 {
     uint64_t free_kib = number_in(arena, root, "proc/meminfo", "MemAvailable:", NO_LIMIT);
-    uint64_t jobs = smaller(cores, free_kib / (CF_JOB_BYTES / 1024));
+    uint64_t jobs = cf_smaller(cores, free_kib / (CF_JOB_BYTES / 1024));
     const char *groups;
 
     if (cf_file_read(arena, cf_path_join(arena, root, "proc/self/cgroup"), &groups, NULL) ==
@@ -90,7 +87,7 @@ unsigned cf_jobs_within(struct cf_arena *arena, const char *root, unsigned cores
         struct cf_strings lines = cf_strings_split(arena, groups, "\n");
 
         for (size_t i = 0; i < lines.count; i++)
-            jobs = smaller(jobs, jobs_in_hierarchy(arena, root, lines.items[i]));
+            jobs = cf_smaller(jobs, jobs_in_hierarchy(arena, root, lines.items[i]));
     }
     return jobs ? (unsigned)jobs : 1;
 }

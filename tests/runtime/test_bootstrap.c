@@ -2,7 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/socket.h"
+#include "runtime/bootstrap/socket.h"
 #include "tests/runtime/support.h"
 
 static const struct cf_patience patient = {.timeout_ns = 30 * CF_SECOND};

@@ -5,6 +5,8 @@
 
 #include <collforge.h>
 
+#include "base/text.h"
+
 /*
  * Inputs repeat after this many elements, so that gigabytes are made and checked at the speed of a
  * copy. It is prime: no stride or truncated offset in a kernel lands on equal data.
@@ -19,11 +21,6 @@ enum {
 #define PINNED_BYTES (PERIOD_BYTES_MAX * (1 + PERIODS_PER_READ))
 
 const char *const cf_collective_names[CF_COLLECTIVES] = {"allreduce", "scatter", "gather"};
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 void cf_seat_take(struct cf_seat *seat, const struct cf_member *member)
 {
@@ -74,7 +71,7 @@ static void copy_and_wait(const struct cf_seat *seat, void *to, const void *from
 void cf_seat_write(const struct cf_seat *seat, char *to, const void *from, size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += PINNED_BYTES) {
-        size_t part = smaller(bytes - done, PINNED_BYTES);
+        size_t part = cf_smaller(bytes - done, PINNED_BYTES);
 
         memcpy(seat->pinned, (const char *)from + done, part);
         copy_and_wait(seat, to + done, seat->pinned, part);
@@ -84,7 +81,7 @@ void cf_seat_write(const struct cf_seat *seat, char *to, const void *from, size_
 void cf_seat_read(const struct cf_seat *seat, void *to, const char *from, size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += PINNED_BYTES) {
-        size_t part = smaller(bytes - done, PINNED_BYTES);
+        size_t part = cf_smaller(bytes - done, PINNED_BYTES);
 
         copy_and_wait(seat, seat->pinned, from + done, part);
         memcpy((char *)to + done, seat->pinned, part);
@@ -128,7 +125,7 @@ size_t cf_workload_recv_bytes(const struct cf_workload *workload, const struct c
 void cf_workload_load(const struct cf_workload *workload, const struct cf_seat *seat)
 {
     struct parts parts = parts_of(workload, seat->member, true);
-    size_t count = smaller(workload->count, PERIOD);
+    size_t count = cf_smaller(workload->count, PERIOD);
     size_t period = count * cf_dtype_size(workload->data.dtype);
     size_t bytes = part_bytes(workload);
 
@@ -138,7 +135,7 @@ void cf_workload_load(const struct cf_workload *workload, const struct cf_seat *
         cf_reference_input(&workload->data, parts.first + i, count, seat->pinned);
         copy_and_wait(seat, part, seat->pinned, period);
         for (size_t done = period; done < bytes; done *= 2)
-            copy(seat, part + done, part, smaller(done, bytes - done));
+            copy(seat, part + done, part, cf_smaller(done, bytes - done));
     }
 }
 
@@ -187,8 +184,8 @@ static bool part_repeats(const struct cf_workload *workload, const struct cf_sea
         const char *next = got + done % per_read;
 
         if (next == got)
-            copy_and_wait(seat, got, buffer + start + done, smaller(per_read, bytes - done));
-        if (memcmp(next, seat->pinned, smaller(period, bytes - done)) != 0) {
+            copy_and_wait(seat, got, buffer + start + done, cf_smaller(per_read, bytes - done));
+        if (memcmp(next, seat->pinned, cf_smaller(period, bytes - done)) != 0) {
             report_difference(workload, seat, buffer, next, start + done);
             return false;
         }
@@ -201,7 +198,7 @@ static bool buffer_is_right(const struct cf_workload *workload, const struct cf_
 {
     const struct cf_member *member = seat->member;
     struct parts parts = parts_of(workload, member, is_send);
-    size_t count = smaller(workload->count, PERIOD);
+    size_t count = cf_smaller(workload->count, PERIOD);
 
     for (int i = 0; i < parts.count; i++) {
         if (workload->collective == CF_ALLREDUCE && !is_send)

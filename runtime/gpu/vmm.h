@@ -2,7 +2,7 @@
 #ifndef CF_RUNTIME_VMM_H
 #define CF_RUNTIME_VMM_H
 
-#include "runtime/driver.h"
+#include "runtime/gpu/driver.h"
 
 /* These return the driver's result, since a failure is not an error to every caller. */
 

@@ -1,4 +1,4 @@
-#include "runtime/unique_id.h"
+#include "runtime/bootstrap/unique_id.h"
 
 #include <string.h>
 #include <sys/random.h>

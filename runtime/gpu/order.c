@@ -1,4 +1,4 @@
-#include "runtime/order.h"
+#include "runtime/gpu/order.h"
 
 #include "base/error.h"
 

@@ -9,7 +9,7 @@
 
 #include <collforge/channel.h>
 
-#include "runtime/unique_id.h"
+#include "runtime/bootstrap/unique_id.h"
 #include "runtime/wait.h"
 
 #define CF_HOST_NAME_MAX 72

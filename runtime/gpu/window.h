@@ -2,8 +2,8 @@
 #ifndef CF_RUNTIME_WINDOW_H
 #define CF_RUNTIME_WINDOW_H
 
-#include "runtime/bootstrap.h"
-#include "runtime/gpu.h"
+#include "runtime/bootstrap/bootstrap.h"
+#include "runtime/gpu/gpu.h"
 
 struct cf_window {
     CUdeviceptr base;

@@ -1,4 +1,4 @@
-#include "runtime/socket.h"
+#include "runtime/bootstrap/socket.h"
 
 #include <errno.h>
 #include <inttypes.h>

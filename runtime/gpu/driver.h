@@ -20,6 +20,7 @@
     X(device_name, cuDeviceGetName, 2000, "")                                                      \
     X(device_uuid, cuDeviceGetUuid, 11040, "_v2")                                                  \
     X(device_attribute, cuDeviceGetAttribute, 2000, "")                                            \
+    X(device_bus_id, cuDeviceGetPCIBusId, 4010, "")                                                \
     X(primary_retain, cuDevicePrimaryCtxRetain, 7000, "")                                          \
     X(primary_release, cuDevicePrimaryCtxRelease, 11000, "_v2")                                    \
     X(context_current, cuCtxGetCurrent, 4000, "")                                                  \
@@ -48,6 +49,13 @@
     X(graph_remove_edges, cuGraphRemoveDependencies, 10000, "")                                    \
     X(host_alloc, cuMemHostAlloc, 2020, "")                                                        \
     X(host_free, cuMemFreeHost, 2000, "")                                                          \
+    X(host_register, cuMemHostRegister, 6050, "_v2")                                               \
+    X(host_unregister, cuMemHostUnregister, 4000, "")                                              \
+    X(host_address, cuMemHostGetDevicePointer, 3020, "_v2")                                        \
+    X(alloc, cuMemAlloc, 3020, "_v2")                                                              \
+    X(free, cuMemFree, 3020, "_v2")                                                                \
+    X(range_handle, cuMemGetHandleForAddressRange, 11070, "")                                      \
+    X(pointer_set_attribute, cuPointerSetAttribute, 6000, "")                                      \
     X(fill, cuMemsetD8Async, 3020, "")                                                             \
     X(copy_to_gpu, cuMemcpyHtoDAsync, 3020, "_v2")                                                 \
     X(copy_to_host, cuMemcpyDtoHAsync, 3020, "_v2")                                                \

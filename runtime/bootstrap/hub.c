@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "runtime/packet.h"
-#include "runtime/socket.h"
+#include "runtime/bootstrap/packet.h"
+#include "runtime/bootstrap/socket.h"
 
 /* Connections that have yet to show the secret. When there are more, the oldest is dropped. */
 enum {

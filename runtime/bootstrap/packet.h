@@ -2,7 +2,7 @@
 #ifndef CF_RUNTIME_PACKET_H
 #define CF_RUNTIME_PACKET_H
 
-#include "runtime/bootstrap.h"
+#include "runtime/bootstrap/bootstrap.h"
 
 struct cf_packet {
     uint64_t secret[2];

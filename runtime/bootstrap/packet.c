@@ -1,9 +1,9 @@
-#include "runtime/packet.h"
+#include "runtime/bootstrap/packet.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/socket.h"
+#include "runtime/bootstrap/socket.h"
 
 #define HEADER_SIZE offsetof(struct cf_packet, body)
 

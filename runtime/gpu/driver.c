@@ -1,4 +1,4 @@
-#include "runtime/driver.h"
+#include "runtime/gpu/driver.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -1,12 +1,12 @@
-#include "runtime/bootstrap.h"
+#include "runtime/bootstrap/bootstrap.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "runtime/packet.h"
-#include "runtime/socket.h"
+#include "runtime/bootstrap/packet.h"
+#include "runtime/bootstrap/socket.h"
 
 /* The hub gives up when the first rank would; this is the time its word gets to arrive. */
 #define GRACE_NS (2 * CF_SECOND)

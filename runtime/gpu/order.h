@@ -11,7 +11,7 @@
 
 #include <stdbool.h>
 
-#include "runtime/driver.h"
+#include "runtime/gpu/driver.h"
 
 /* How many captures may be open at once. Beyond that the oldest is forgotten. */
 #define CF_CAPTURES_MAX 16

@@ -1,4 +1,4 @@
-#include "runtime/vmm.h"
+#include "runtime/gpu/vmm.h"
 
 #include <fcntl.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
-#include "runtime/share.h"
+#include "runtime/gpu/share.h"
 
-#include "runtime/vmm.h"
+#include "runtime/gpu/vmm.h"
 
 static bool is_from_mem_alloc(CUdeviceptr address)
 {

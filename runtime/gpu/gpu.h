@@ -4,7 +4,7 @@
 
 #include <collforge/channel.h>
 
-#include "runtime/driver.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/wait.h"
 
 struct cf_pinned {
@@ -19,6 +19,7 @@ struct cf_gpu {
     bool retained; /* `context` is the primary one, and we hold a reference */
     char name[96];
     CUuuid uuid;
+    char bus_id[16]; /* as the driver writes it: 0000:1A:00.0 */
     unsigned cc;
     unsigned multiprocessors;
     bool reads_pageable; /* kernels can use memory that CUDA has never heard of */

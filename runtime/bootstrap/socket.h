@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "runtime/unique_id.h"
+#include "runtime/bootstrap/unique_id.h"
 #include "runtime/wait.h"
 
 /* These return a non-blocking socket, or -1 with errno set. */

@@ -1,4 +1,4 @@
-#include "runtime/gpu.h"
+#include "runtime/gpu/gpu.h"
 
 #include <string.h>
 
@@ -20,6 +20,8 @@ static cf_status describe(struct cf_gpu *gpu)
 
     if (result == CUDA_SUCCESS)
         result = cf_cu.device_uuid(&gpu->uuid, device);
+    if (result == CUDA_SUCCESS)
+        result = cf_cu.device_bus_id(gpu->bus_id, sizeof gpu->bus_id, device);
     gpu->cc = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     gpu->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);

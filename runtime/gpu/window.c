@@ -1,10 +1,10 @@
-#include "runtime/window.h"
+#include "runtime/gpu/window.h"
 
 #include <stdio.h>
 
 #include "base/error.h"
-#include "runtime/socket.h"
-#include "runtime/vmm.h"
+#include "runtime/bootstrap/socket.h"
+#include "runtime/gpu/vmm.h"
 
 _Static_assert(sizeof(cf_scratch) % CF_PIECE_ALIGN == 0, "the staging area is aligned");
 

@@ -1,0 +1,32 @@
+/* One step of a reduction, as the CPU and the relay kernel both take it. */
+#ifndef COLLFORGE_COMBINE_H
+#define COLLFORGE_COMBINE_H
+
+#include <stdint.h>
+
+#include <collforge/types.h>
+
+/*
+ * Combines `sources` arrays of `count` elements, from first to last, by the rules of cf_redop.
+ * Source i is at first + i * stride, except that source `own_index` is at `own`.
+ *
+ * The two types are equal, or one is a 16-bit float and the other CF_F32, in which such floats
+ * travel until they are rounded. `to` may be one of the sources if their types are equal. Every NaN
+ * is written with all bits set but the sign, so that all processors give the same bits.
+ */
+typedef struct cf_combine {
+    void *to;
+    const void *first;
+    int64_t stride;
+    const void *own;
+    uint64_t count;
+    int32_t sources;
+    int32_t own_index; /* -1 for none */
+    int32_t divisor;   /* CF_AVG divides by it: the number of ranks in the last step, else 1 */
+    uint8_t to_type;   /* a cf_dtype */
+    uint8_t from_type;
+    uint8_t redop;
+    uint8_t reserved; /* 0 */
+} cf_combine;
+
+#endif

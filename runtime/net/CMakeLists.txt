@@ -1,0 +1,3 @@
+if(COLLFORGE_USE_IB)
+    add_subdirectory(verbs)
+endif()

@@ -1,0 +1,24 @@
+/*
+ * A thread on each node's first rank, which keeps the alarms of all nodes alike, also while no
+ * rank of the node is in a call. It talks to the sentries of a few other nodes over TCP. When one
+ * of those vanishes without a goodbye, it raises the alarm itself.
+ */
+#ifndef CF_RUNTIME_NET_SENTRY_H
+#define CF_RUNTIME_NET_SENTRY_H
+
+#include "runtime/alarm.h"
+#include "runtime/bootstrap/dial.h"
+
+struct cf_sentry;
+
+/*
+ * Collective over the world, and fails on all ranks or none. `peers` is as for cf_dial; a rank with
+ * none gets NULL.
+ */
+cf_status cf_sentry_start(const struct cf_job *job, const int *peers, int count,
+                          struct cf_alarm *alarm, struct cf_sentry **sentry);
+
+/* Passes the alarm on a last time, says goodbye and ends the thread. NULL is ignored. */
+void cf_sentry_stop(struct cf_sentry *sentry);
+
+#endif
