@@ -47,7 +47,11 @@ cf_plan_read("${CF_PLAN_FILE}")
 
 set(CF_PUBLIC_INCLUDE_DIRS "${PROJECT_SOURCE_DIR}/base/include"
     "${PROJECT_SOURCE_DIR}/runtime/include")
-set(CF_VARIANT "cu${CF_CUDA_MAJOR}-noib")
+if(COLLFORGE_USE_IB)
+    set(CF_VARIANT "cu${CF_CUDA_MAJOR}-ib")
+else()
+    set(CF_VARIANT "cu${CF_CUDA_MAJOR}-noib")
+endif()
 
 add_library(cf_cuda_headers INTERFACE)
 target_include_directories(cf_cuda_headers SYSTEM INTERFACE "${CF_CUDA_INCLUDE_DIR}")
