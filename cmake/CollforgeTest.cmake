@@ -1,10 +1,11 @@
-# Helpers for the folders below tests/.
+# Helpers for the folders below tests/. They keep every test on the loopback interface.
 find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
-# cf_add_unit_test(NAME SOURCES ... LIBRARIES ... [TIMEOUT seconds])
+# cf_add_unit_test(NAME SOURCES ... LIBRARIES ... [TIMEOUT seconds] [LABELS ...])
 function(cf_add_unit_test name)
-    cmake_parse_arguments(PARSE_ARGV 1 test "" TIMEOUT "SOURCES;LIBRARIES")
+    cmake_parse_arguments(PARSE_ARGV 1 test "" TIMEOUT "SOURCES;LIBRARIES;LABELS")
+    list(PREPEND test_LABELS unit)
     if(NOT test_TIMEOUT)
         set(test_TIMEOUT 60)
     endif()
@@ -13,7 +14,9 @@ function(cf_add_unit_test name)
     target_link_libraries(${name} PRIVATE ${test_LIBRARIES} "${CMOCKA_LIBRARY}")
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT ${test_TIMEOUT} LABELS unit)
+    set_tests_properties(${name} PROPERTIES
+        TIMEOUT ${test_TIMEOUT} LABELS "${test_LABELS}"
+        ENVIRONMENT_MODIFICATION COLLFORGE_IFNAME=set:lo)
 endfunction()
 
 # cf_add_pytest(FILE [TIMEOUT seconds] [LABELS ...])
@@ -32,5 +35,6 @@ function(cf_add_pytest file)
         COMMAND Python3::Interpreter -B -m pytest "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
     set_tests_properties(${name} PROPERTIES
         TIMEOUT ${test_TIMEOUT} LABELS "${test_LABELS}" SKIP_RETURN_CODE 77
+        ENVIRONMENT_MODIFICATION COLLFORGE_IFNAME=set:lo
         ENVIRONMENT "CF_TEST_BUILD=${PROJECT_BINARY_DIR};CF_TEST_BUILDER=$<TARGET_FILE:collforge-builder>")
 endfunction()

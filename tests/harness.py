@@ -23,6 +23,7 @@ KERNEL = 'extern "C" __global__ void k(float *p) { *p = VALUE; }\n'
 def environment(changes=None):
     """This process's variables less those that steer a build, with `changes`; None removes one."""
     merged = {name: value for name, value in os.environ.items() if not STEERING.fullmatch(name)}
+    merged["COLLFORGE_IFNAME"] = "lo"
     merged.update(changes or {})
     return {name: str(value) for name, value in merged.items() if value is not None}
 

@@ -13,7 +13,8 @@ add_test(NAME gpu_bench COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR
 
 get_directory_property(tests TESTS)
 set_tests_properties(${tests} PROPERTIES
-    LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 300 RESOURCE_LOCK gpu)
+    LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 300 RESOURCE_LOCK gpu
+    ENVIRONMENT_MODIFICATION COLLFORGE_IFNAME=set:lo)
 
 # Left out of "all" so that it is not installed.
 add_subdirectory(example EXCLUDE_FROM_ALL)
