@@ -14,4 +14,5 @@ endif()
 
 if(NOT COLLFORGE_BUILDER_ONLY)
     add_subdirectory(gpu)
+    add_subdirectory(reduce)
 endif()
