@@ -90,7 +90,7 @@ static int run_rank(const struct cf_member *member, void *context)
     struct cf_seat seat;
     int version;
 
-    cf_seat_take(&seat, member);
+    cf_seat_take(&seat, member, CF_MEMORY_GPU);
     version = cf_nccl_load(&seat);
     cf_contender_open(&collforge, &seat, options);
     for (size_t size = 0; size < options->size_count; size++)

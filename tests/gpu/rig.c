@@ -73,6 +73,7 @@ void rig_place(const struct rig *rig, struct cf_workload *workload, struct layou
     CHECK(send_at + send_bytes + RIG_GUARD <= rig->arena_bytes &&
               recv_at + recv_bytes + RIG_GUARD <= rig->arena_bytes,
           "%zu elements do not fit", workload->count);
+    workload->memory = rig->seat.memory;
     workload->send = send_bytes ? rig->arena[0] + send_at : NULL;
     workload->recv = recv_bytes ? rig->arena[1] + recv_at : NULL;
     if (!layout.in_place || !send_bytes || !recv_bytes)
@@ -173,10 +174,10 @@ static int run_rank(const struct cf_member *member, void *context)
     const struct scenario *scenario = context;
     struct rig rig = {.rank = member->rank, .ranks = member->ranks};
 
-    cf_seat_take(&rig.seat, member);
+    cf_seat_take(&rig.seat, member, CF_MEMORY_GPU);
     rig.arena_bytes = scenario->arena_bytes ? scenario->arena_bytes : RIG_ARENA;
-    rig.arena[0] = cf_seat_alloc(rig.arena_bytes);
-    rig.arena[1] = cf_seat_alloc(rig.arena_bytes);
+    rig.arena[0] = cf_seat_alloc(&rig.seat, rig.arena_bytes);
+    rig.arena[1] = cf_seat_alloc(&rig.seat, rig.arena_bytes);
     rig_rejoin(&rig, TIMEOUT_S);
     scenario->run(&rig);
     /* Freeing waits for the whole context, in which other ranks may still be at work. */

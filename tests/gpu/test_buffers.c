@@ -72,8 +72,10 @@ static void exact_allocations(struct rig *rig)
         char *recv;
 
         workload.data.dtype = CF_U8;
-        send = cf_seat_alloc(skew + cf_workload_send_bytes(&workload, rig->seat.member));
-        recv = cf_seat_alloc(skew + cf_workload_recv_bytes(&workload, rig->seat.member));
+        send =
+            cf_seat_alloc(&rig->seat, skew + cf_workload_send_bytes(&workload, rig->seat.member));
+        recv =
+            cf_seat_alloc(&rig->seat, skew + cf_workload_recv_bytes(&workload, rig->seat.member));
         workload.send = send + skew;
         workload.recv = recv + skew;
         cf_workload_load(&workload, &rig->seat);
@@ -81,8 +83,8 @@ static void exact_allocations(struct rig *rig)
         OK(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream));
         CHECK(cf_workload_output_is_right(&workload, &rig->seat), "%s", cf_failure());
         rig_barrier(rig);
-        cf_seat_free(send);
-        cf_seat_free(recv);
+        cf_seat_free(&rig->seat, send);
+        cf_seat_free(&rig->seat, recv);
     }
 }
 

@@ -27,7 +27,7 @@ def bench(*arguments, **environment):
         ([], "name an op"),
         (["alreduce"], '"alreduce": expected one of allreduce scatter gather'),
         (["gather", "scatter"], '"scatter"'),
-        (["gather", "--ranks", "17"], "from 1 to 16"),
+        (["gather", "--ranks", "1025"], "from 1 to 1024"),
         (["gather", "--ranks"], '"--ranks" needs a value'),
         (["gather", "--rnaks", "2"], '"--rnaks" is not a flag'),
         (["gather", "--ranks", "2", "--root", "2"], "the ranks are 0 to 1"),

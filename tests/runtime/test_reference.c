@@ -51,7 +51,7 @@ static void float_sums_are_in_rank_order_and_the_order_shows(void **state)
     (void)state;
     for (int rank = 0; rank < 3; rank++)
         cf_reference_input(&data, rank, COUNT, inputs[rank]);
-    cf_reference_reduce(&data, CF_SUM, 3, COUNT, sums);
+    cf_reference_reduce(&data, CF_SUM, 3, NULL, 0, COUNT, sums);
     for (int i = 0; i < COUNT; i++) {
         assert_true(sums[i] == inputs[0][i] + inputs[1][i] + inputs[2][i]);
         reordered += sums[i] != inputs[2][i] + inputs[1][i] + inputs[0][i];
@@ -69,8 +69,8 @@ static void integers_wrap_before_they_are_averaged(void **state)
     (void)state;
     cf_reference_input(&data, 0, COUNT, inputs[0]);
     cf_reference_input(&data, 1, COUNT, inputs[1]);
-    cf_reference_reduce(&data, CF_AVG, 2, COUNT, averages);
-    cf_reference_reduce(&data, CF_MIN, 2, COUNT, least);
+    cf_reference_reduce(&data, CF_AVG, 2, NULL, 0, COUNT, averages);
+    cf_reference_reduce(&data, CF_MIN, 2, NULL, 0, COUNT, least);
     for (int i = 0; i < COUNT; i++) {
         assert_true(averages[i] == (int8_t)(inputs[0][i] + inputs[1][i]) / 2);
         assert_true(least[i] == (inputs[0][i] < inputs[1][i] ? inputs[0][i] : inputs[1][i]));

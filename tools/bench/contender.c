@@ -22,8 +22,8 @@ static void close_contender(struct cf_contender *contender)
     require(cf_comm_destroy(contender->state), NULL);
     /* Until then, other ranks may have the buffers mapped. */
     cf_team_barrier(contender->seat->member);
-    cf_seat_free(contender->send);
-    cf_seat_free(contender->recv);
+    cf_seat_free(contender->seat, contender->send);
+    cf_seat_free(contender->seat, contender->recv);
 }
 
 void cf_contender_open(struct cf_contender *contender, const struct cf_seat *seat,
@@ -37,8 +37,8 @@ void cf_contender_open(struct cf_contender *contender, const struct cf_seat *sea
     *contender = (struct cf_contender){
         .seat = seat,
         .state = comm,
-        .send = cf_seat_alloc(bytes),
-        .recv = cf_seat_alloc(bytes),
+        .send = cf_seat_alloc(seat, bytes),
+        .recv = cf_seat_alloc(seat, bytes),
         .call = call,
         .check = check,
         .close = close_contender,

@@ -48,7 +48,7 @@ static int run_rank(const struct cf_member *member, void *context)
     struct cf_contender contender;
     struct cf_seat seat;
 
-    cf_seat_take(&seat, member);
+    cf_seat_take(&seat, member, CF_MEMORY_GPU);
     cf_contender_open(&contender, &seat, options);
     if (prints_rows)
         print_heading(options, &seat);

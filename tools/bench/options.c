@@ -14,7 +14,7 @@
 
 static const char usage[] =
     "  OP               allreduce, scatter or gather\n"
-    "  --ranks N        local ranks to start, 1 to 16, spread over the GPUs (1)\n"
+    "  --ranks N        local ranks to start, 1 to 1024, spread over the GPUs (1)\n"
     "  --threads        make them threads, not processes\n"
     "  --memory gpu     where the buffers are\n"
     "  --min SIZE       the first size in bytes, with K, M or G (8)\n"

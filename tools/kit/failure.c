@@ -20,6 +20,15 @@ void cf_die(const char *format, ...)
     _Exit(1);
 }
 
+void *cf_allocate(size_t bytes)
+{
+    void *memory;
+
+    if (posix_memalign(&memory, 256, bytes ? bytes : 1) != 0)
+        cf_die("no memory for %zu bytes: use smaller sizes or fewer ranks", bytes);
+    return memory;
+}
+
 void cf_failure_set(const char *format, ...)
 {
     va_list arguments;

@@ -1,7 +1,10 @@
 #include "tools/kit/reference.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "tools/kit/failure.h"
 
 static bool is_float(cf_dtype dtype)
 {
@@ -75,6 +78,11 @@ uint64_t cf_reference_encode(cf_dtype dtype, double value)
     return encode_short(value, dtype == CF_F16 ? 10 : 7);
 }
 
+bool cf_reference_is_nan(cf_dtype dtype, uint64_t bits)
+{
+    return is_float(dtype) && isnan(cf_reference_decode(dtype, bits));
+}
+
 /* Cuts an integer to its type's width, and widens it again as its type would. */
 static uint64_t wrap(cf_dtype dtype, uint64_t value)
 {
@@ -84,9 +92,23 @@ static uint64_t wrap(cf_dtype dtype, uint64_t value)
                             : value << spare >> spare;
 }
 
+/* One element in eight is a zero, or nearly, on every rank; in another, a few ranks are not finite.
+ */
+static uint64_t with_specials(cf_dtype dtype, size_t index, uint64_t random, uint64_t usual)
+{
+    uint64_t sign = UINT64_C(1) << (8 * cf_dtype_size(dtype) - 1);
+
+    if (index % 8 == 1)
+        return (usual & sign) | (index % 16 == 1 ? 0 : random % 4);
+    if (index % 8 == 2 && random % 8 == 0)
+        return (usual & sign) | (cf_reference_encode(dtype, INFINITY) + random / 8 % 2);
+    return usual;
+}
+
 static uint64_t input_bits(const struct cf_data *data, int rank, size_t index)
 {
     uint64_t x = data->seed * UINT64_C(0x9e3779b97f4a7c15) + ((uint64_t)rank << 48) + index;
+    uint64_t bits;
     double size;
 
     for (int round = 0; round < 3; round++)
@@ -95,28 +117,17 @@ static uint64_t input_bits(const struct cf_data *data, int rank, size_t index)
     /* Mostly odd, or products over many ranks would all wrap to zero. */
     if (!is_float(data->dtype))
         return wrap(data->dtype, x | (x >> 61 != 0));
-    size = data->any_order ? (double)(1 + (x >> 61)) : 0.5 + 1.5 * (double)(x >> 11) * 0x1p-53;
-    return cf_reference_encode(data->dtype, x & 1 ? -size : size);
+    /* The logarithms average about 0, so that products over many ranks stay finite. */
+    size = data->any_order ? (double)(1 + (x >> 61)) : 0.5 + 1.1 * (double)(x >> 11) * 0x1p-53;
+    bits = cf_reference_encode(data->dtype, x & 1 ? -size : size);
+    return data->specials ? with_specials(data->dtype, index, x >> 1, bits) : bits;
 }
 
-static uint64_t reduce_integers(const struct cf_data *data, cf_redop redop, int ranks, size_t index)
-{
-    cf_dtype dtype = data->dtype;
-    uint64_t total = input_bits(data, 0, index);
-
-    for (int rank = 1; rank < ranks; rank++) {
-        uint64_t next = input_bits(data, rank, index);
-        bool less = is_signed(dtype) ? (int64_t)next < (int64_t)total : next < total;
-
-        if (redop == CF_MIN || redop == CF_MAX)
-            total = less == (redop == CF_MIN) ? next : total;
-        else
-            total = wrap(dtype, redop == CF_PROD ? total * next : total + next);
-    }
-    if (redop != CF_AVG)
-        return total;
-    return is_signed(dtype) ? (uint64_t)((int64_t)total / ranks) : total / (uint64_t)ranks;
-}
+/* A result on its way. */
+union total {
+    uint64_t integer;
+    double real;
+};
 
 /* A double has over twice a float's digits, so rounding its result is the float operation. */
 static double held(cf_dtype dtype, double value)
@@ -124,20 +135,76 @@ static double held(cf_dtype dtype, double value)
     return dtype == CF_F64 ? value : (double)(float)value;
 }
 
-static uint64_t reduce_floats(const struct cf_data *data, cf_redop redop, int ranks, size_t index)
+static uint64_t combine_integers(cf_dtype dtype, cf_redop redop, uint64_t left, uint64_t right)
 {
-    cf_dtype dtype = data->dtype;
-    double total = cf_reference_decode(dtype, input_bits(data, 0, index));
+    bool less = is_signed(dtype) ? (int64_t)right < (int64_t)left : right < left;
 
-    for (int rank = 1; rank < ranks; rank++) {
-        double next = cf_reference_decode(dtype, input_bits(data, rank, index));
+    if (redop == CF_MIN || redop == CF_MAX)
+        return less == (redop == CF_MIN) ? right : left;
+    return wrap(dtype, redop == CF_PROD ? left * right : left + right);
+}
 
-        if (redop == CF_MIN || redop == CF_MAX)
-            total = redop == CF_MIN ? fmin(total, next) : fmax(total, next);
+static double combine_floats(cf_dtype dtype, cf_redop redop, double left, double right)
+{
+    if (redop == CF_MIN || redop == CF_MAX)
+        return isnan(right) || (redop == CF_MIN ? right < left : right > left) ? right : left;
+    return held(dtype, redop == CF_PROD ? left * right : left + right);
+}
+
+static union total combine(cf_dtype dtype, cf_redop redop, union total left, union total right)
+{
+    if (is_float(dtype))
+        return (union total){.real = combine_floats(dtype, redop, left.real, right.real)};
+    return (union total){.integer = combine_integers(dtype, redop, left.integer, right.integer)};
+}
+
+/* Fills in a total for each node, and returns how many there are. */
+static size_t reduce_within(const struct cf_data *data, cf_redop redop, int ranks, const int *nodes,
+                            size_t index, union total *totals)
+{
+    size_t seen = 0;
+
+    for (int rank = 0; rank < ranks; rank++) {
+        union total next = {.integer = input_bits(data, rank, index)};
+        size_t node = nodes ? (size_t)nodes[rank] : 0;
+
+        if (is_float(data->dtype))
+            next.real = cf_reference_decode(data->dtype, next.integer);
+        if (node > seen)
+            cf_die("rank %d is on node %zu: number the nodes by their lowest ranks", rank, node);
+        if (node == seen)
+            totals[seen++] = next;
         else
-            total = held(dtype, redop == CF_PROD ? total * next : total + next);
+            totals[node] = combine(data->dtype, redop, totals[node], next);
     }
-    return cf_reference_encode(dtype, redop == CF_AVG ? held(dtype, total / ranks) : total);
+    return seen;
+}
+
+/* The first nodes pair up until a power of two is left, and then neighbours until one is. */
+static union total reduce_across(cf_dtype dtype, cf_redop redop, union total *totals, size_t count)
+{
+    size_t power = 1;
+
+    while (2 * power <= count)
+        power *= 2;
+    for (size_t i = 0, pairs = count - power; i < power; i++)
+        totals[i] =
+            i < pairs ? combine(dtype, redop, totals[2 * i], totals[2 * i + 1]) : totals[i + pairs];
+    for (size_t left = power / 2; left > 0; left /= 2)
+        for (size_t i = 0; i < left; i++)
+            totals[i] = combine(dtype, redop, totals[2 * i], totals[2 * i + 1]);
+    return totals[0];
+}
+
+static uint64_t finish(cf_dtype dtype, union total total, int divisor)
+{
+    if (is_signed(dtype))
+        return (uint64_t)((int64_t)total.integer / divisor);
+    if (!is_float(dtype))
+        return total.integer / (uint64_t)divisor;
+    if (isnan(total.real))
+        return UINT64_MAX >> (65 - 8 * cf_dtype_size(dtype));
+    return cf_reference_encode(dtype, held(dtype, total.real / divisor));
 }
 
 /* Both supported CPUs are little-endian, as GPUs are. */
@@ -154,11 +221,16 @@ void cf_reference_input(const struct cf_data *data, int rank, size_t count, void
         put(data->dtype, elements, i, input_bits(data, rank, i));
 }
 
-void cf_reference_reduce(const struct cf_data *data, cf_redop redop, int ranks, size_t count,
-                         void *elements)
+void cf_reference_reduce(const struct cf_data *data, cf_redop redop, int ranks, const int *nodes,
+                         size_t first, size_t count, void *elements)
 {
-    for (size_t i = 0; i < count; i++)
-        put(data->dtype, elements, i,
-            is_float(data->dtype) ? reduce_floats(data, redop, ranks, i)
-                                  : reduce_integers(data, redop, ranks, i));
+    union total *totals = cf_allocate((size_t)ranks * sizeof *totals);
+
+    for (size_t i = 0; i < count; i++) {
+        size_t node_count = reduce_within(data, redop, ranks, nodes, first + i, totals);
+        union total total = reduce_across(data->dtype, redop, totals, node_count);
+
+        put(data->dtype, elements, i, finish(data->dtype, total, redop == CF_AVG ? ranks : 1));
+    }
+    free(totals);
 }

@@ -16,14 +16,22 @@ struct cf_data {
      * This makes them small whole numbers, for libraries that promise no order.
      */
     bool any_order;
+    /* Mixes in zeros of both signs, subnormals, infinities and NaNs. */
+    bool specials;
 };
 
 /* The first `count` elements of a rank's input. */
 void cf_reference_input(const struct cf_data *data, int rank, size_t count, void *elements);
 
-/* The first `count` elements of the reduction of all ranks' inputs. */
-void cf_reference_reduce(const struct cf_data *data, cf_redop redop, int ranks, size_t count,
-                         void *elements);
+/*
+ * `count` elements, from `first`, of the reduction of all ranks' inputs: in rank order within each
+ * node, then by the fixed tree across them. `nodes` has cf_comm_node of each rank, or is NULL for
+ * one node. A NaN has all bits set but the sign.
+ */
+void cf_reference_reduce(const struct cf_data *data, cf_redop redop, int ranks, const int *nodes,
+                         size_t first, size_t count, void *elements);
+
+bool cf_reference_is_nan(cf_dtype dtype, uint64_t bits);
 
 /* Between a float type's bits and their value, rounding to nearest, ties to even. */
 double cf_reference_decode(cf_dtype dtype, uint64_t bits);

@@ -1,6 +1,7 @@
 #include "tools/kit/workload.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <collforge.h>
@@ -12,85 +13,14 @@
  * copy. It is prime: no stride or truncated offset in a kernel lands on equal data.
  */
 enum {
-    PERIOD = 16381,
-    PERIODS_PER_READ = 64
+    PERIOD = 16381
 };
-
-/* One period to compare with, then room for a read. */
-#define PERIOD_BYTES_MAX ((size_t)PERIOD * 8)
-#define PINNED_BYTES (PERIOD_BYTES_MAX * (1 + PERIODS_PER_READ))
 
 const char *const cf_collective_names[CF_COLLECTIVES] = {"allreduce", "scatter", "gather"};
 
-void cf_seat_take(struct cf_seat *seat, const struct cf_member *member)
+static cf_memory memory_of(const struct cf_workload *workload)
 {
-    CUcontext context;
-    void *pinned;
-
-    *seat = (struct cf_seat){.member = member, .gpus = cf_cuda_open()};
-    if (seat->gpus == 0)
-        cf_die("%s: run this on a node with a GPU", cf_failure());
-    CF_CUDA(cf_cuda.retain_context(&context, member->rank % seat->gpus));
-    CF_CUDA(cf_cuda.set_context(context));
-    CF_CUDA(cf_cuda.gpu_name(seat->gpu_name, sizeof seat->gpu_name, member->rank % seat->gpus));
-    CF_CUDA(cf_cuda.new_stream(&seat->stream, CU_STREAM_NON_BLOCKING));
-    CF_CUDA(cf_cuda.alloc_pinned(&pinned, PINNED_BYTES, 0));
-    seat->pinned = pinned;
-}
-
-void cf_seat_leave(struct cf_seat *seat)
-{
-    CF_CUDA(cf_cuda.free_pinned(seat->pinned));
-    CF_CUDA(cf_cuda.free_stream(seat->stream));
-}
-
-char *cf_seat_alloc(size_t bytes)
-{
-    CUdeviceptr buffer;
-
-    CF_CUDA(cf_cuda.alloc(&buffer, bytes));
-    return (char *)(uintptr_t)buffer;
-}
-
-void cf_seat_free(char *buffer)
-{
-    CF_CUDA(cf_cuda.free((CUdeviceptr)buffer));
-}
-
-static void copy(const struct cf_seat *seat, void *to, const void *from, size_t bytes)
-{
-    CF_CUDA(cf_cuda.copy((CUdeviceptr)to, (CUdeviceptr)from, bytes, seat->stream));
-}
-
-static void copy_and_wait(const struct cf_seat *seat, void *to, const void *from, size_t bytes)
-{
-    copy(seat, to, from, bytes);
-    CF_CUDA(cf_cuda.finish(seat->stream));
-}
-
-void cf_seat_write(const struct cf_seat *seat, char *to, const void *from, size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += PINNED_BYTES) {
-        size_t part = cf_smaller(bytes - done, PINNED_BYTES);
-
-        memcpy(seat->pinned, (const char *)from + done, part);
-        copy_and_wait(seat, to + done, seat->pinned, part);
-    }
-}
-
-void cf_seat_read(const struct cf_seat *seat, void *to, const char *from, size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += PINNED_BYTES) {
-        size_t part = cf_smaller(bytes - done, PINNED_BYTES);
-
-        copy_and_wait(seat, seat->pinned, from + done, part);
-        memcpy((char *)to + done, seat->pinned, part);
-    }
-}
-
-void cf_seat_fill(const struct cf_seat *seat, char *to, unsigned char byte, size_t bytes)
-{
-    CF_CUDA(cf_cuda.set((CUdeviceptr)to, byte, bytes, seat->stream));
+    return workload->memory ? workload->memory : CF_MEMORY_GPU;
 }
 
 static size_t part_bytes(const struct cf_workload *workload)
@@ -128,67 +58,98 @@ void cf_workload_load(const struct cf_workload *workload, const struct cf_seat *
     size_t count = cf_smaller(workload->count, PERIOD);
     size_t period = count * cf_dtype_size(workload->data.dtype);
     size_t bytes = part_bytes(workload);
+    char *input = cf_allocate(period);
 
+    if (memory_of(workload) != seat->memory)
+        cf_die("the workload and the seat are on different kinds of memory");
     for (int i = 0; i < parts.count && bytes > 0; i++) {
         char *part = workload->send + (size_t)i * bytes;
 
-        cf_reference_input(&workload->data, parts.first + i, count, seat->pinned);
-        copy_and_wait(seat, part, seat->pinned, period);
+        cf_reference_input(&workload->data, parts.first + i, count, input);
+        cf_seat_write(seat, part, input, period);
         for (size_t done = period; done < bytes; done *= 2)
-            copy(seat, part + done, part, cf_smaller(done, bytes - done));
+            cf_seat_copy(seat, part + done, part, cf_smaller(done, bytes - done));
     }
+    free(input);
 }
 
 cf_status cf_workload_call(const struct cf_workload *workload, cf_comm *comm, CUstream stream)
 {
     if (workload->collective == CF_ALLREDUCE)
         return cf_allreduce(comm, workload->send, workload->recv, workload->count,
-                            workload->data.dtype, workload->redop, CF_MEMORY_GPU, stream);
+                            workload->data.dtype, workload->redop, memory_of(workload), stream);
     return (workload->collective == CF_SCATTER ? cf_scatter : cf_gather)(
         comm, workload->send, workload->recv, workload->count, workload->data.dtype, workload->root,
-        CF_MEMORY_GPU, stream);
+        memory_of(workload), stream);
 }
 
-static void report_difference(const struct cf_workload *workload, const struct cf_seat *seat,
-                              const char *buffer, const char *got, size_t first_byte)
-{
-    size_t size = cf_dtype_size(workload->data.dtype);
-    uint64_t got_bits = 0;
-    uint64_t wanted_bits = 0;
-    size_t at = 0;
+/* One buffer under check. */
+struct check {
+    const struct cf_workload *workload;
+    const struct cf_seat *seat;
+    bool is_send;
+};
 
-    while (memcmp(got + at, seat->pinned + at, size) == 0)
-        at += size;
-    memcpy(&got_bits, got + at, size);
-    memcpy(&wanted_bits, seat->pinned + at, size);
+static bool is_reduced(const struct check *check)
+{
+    return check->workload->collective == CF_ALLREDUCE && !check->is_send;
+}
+
+static void report_difference(const struct check *check, size_t element, uint64_t got,
+                              uint64_t wanted)
+{
+    const struct cf_workload *workload = check->workload;
+
     cf_failure_set("rank %d of %d, %s of %zu %s (%s, root %d): element %zu of %s has the bits "
                    "%#" PRIx64 " and should have %#" PRIx64,
-                   seat->member->rank, seat->member->ranks,
+                   check->seat->member->rank, check->seat->member->ranks,
                    cf_collective_names[workload->collective], workload->count,
                    cf_dtype_name(workload->data.dtype), cf_redop_name(workload->redop),
-                   workload->root, (first_byte + at) / size,
-                   buffer == workload->recv ? "recv" : "send", got_bits, wanted_bits);
+                   workload->root, element, check->is_send ? "send" : "recv", got, wanted);
 }
 
-/* Compares a part with the period at the start of the pinned memory. */
-static bool part_repeats(const struct cf_workload *workload, const struct cf_seat *seat,
-                         const char *buffer, size_t start)
+/* `start` is where in the buffer those bytes came from. */
+static bool matches(const struct check *check, const char *got, const char *wanted, size_t bytes,
+                    size_t start)
 {
-    size_t size = cf_dtype_size(workload->data.dtype);
-    size_t period = PERIOD * size;
-    size_t bytes = part_bytes(workload);
-    size_t per_read = (PINNED_BYTES - PERIOD_BYTES_MAX) / period * period;
-    char *got = seat->pinned + PERIOD_BYTES_MAX;
+    cf_dtype dtype = check->workload->data.dtype;
+    bool any_nan = is_reduced(check) && !check->workload->canonical_nan;
+    size_t size = cf_dtype_size(dtype);
 
-    for (size_t done = 0; done < bytes; done += period) {
-        const char *next = got + done % per_read;
+    if (memcmp(got, wanted, bytes) == 0)
+        return true;
+    for (size_t at = 0; at < bytes; at += size) {
+        uint64_t got_bits = 0;
+        uint64_t wanted_bits = 0;
 
-        if (next == got)
-            copy_and_wait(seat, got, buffer + start + done, cf_smaller(per_read, bytes - done));
-        if (memcmp(next, seat->pinned, cf_smaller(period, bytes - done)) != 0) {
-            report_difference(workload, seat, buffer, next, start + done);
+        memcpy(&got_bits, got + at, size);
+        memcpy(&wanted_bits, wanted + at, size);
+        if (any_nan && cf_reference_is_nan(dtype, got_bits) &&
+            cf_reference_is_nan(dtype, wanted_bits))
+            continue;
+        if (got_bits != wanted_bits) {
+            report_difference(check, (start + at) / size, got_bits, wanted_bits);
             return false;
         }
+    }
+    return true;
+}
+
+static bool part_repeats(const struct check *check, size_t start, const char *wanted)
+{
+    const struct cf_workload *workload = check->workload;
+    const char *part = (check->is_send ? workload->send : workload->recv) + start;
+    size_t period = PERIOD * cf_dtype_size(workload->data.dtype);
+    size_t bytes = part_bytes(workload);
+    size_t per_view = CF_SEAT_VIEW_MAX / period * period;
+    const char *view = NULL;
+
+    for (size_t done = 0; done < bytes; done += period) {
+        if (done % per_view == 0)
+            view = cf_seat_view(check->seat, part + done, cf_smaller(per_view, bytes - done));
+        if (!matches(check, view + done % per_view, wanted, cf_smaller(period, bytes - done),
+                     start + done))
+            return false;
     }
     return true;
 }
@@ -197,20 +158,22 @@ static bool buffer_is_right(const struct cf_workload *workload, const struct cf_
                             bool is_send)
 {
     const struct cf_member *member = seat->member;
+    struct check check = {workload, seat, is_send};
     struct parts parts = parts_of(workload, member, is_send);
     size_t count = cf_smaller(workload->count, PERIOD);
+    char *wanted = cf_allocate(count * cf_dtype_size(workload->data.dtype));
+    bool right = true;
 
-    for (int i = 0; i < parts.count; i++) {
-        if (workload->collective == CF_ALLREDUCE && !is_send)
-            cf_reference_reduce(&workload->data, workload->redop, member->ranks, count,
-                                seat->pinned);
+    for (int i = 0; right && count > 0 && i < parts.count; i++) {
+        if (is_reduced(&check))
+            cf_reference_reduce(&workload->data, workload->redop, member->ranks, member->nodes, 0,
+                                count, wanted);
         else
-            cf_reference_input(&workload->data, parts.first + i, count, seat->pinned);
-        if (!part_repeats(workload, seat, is_send ? workload->send : workload->recv,
-                          (size_t)i * part_bytes(workload)))
-            return false;
+            cf_reference_input(&workload->data, parts.first + i, count, wanted);
+        right = part_repeats(&check, (size_t)i * part_bytes(workload), wanted);
     }
-    return true;
+    free(wanted);
+    return right;
 }
 
 bool cf_workload_output_is_right(const struct cf_workload *workload, const struct cf_seat *seat)
@@ -221,4 +184,55 @@ bool cf_workload_output_is_right(const struct cf_workload *workload, const struc
 bool cf_workload_input_is_intact(const struct cf_workload *workload, const struct cf_seat *seat)
 {
     return buffer_is_right(workload, seat, true);
+}
+
+/* FNV-1a, cut to what a double holds. */
+static double digest(const char *data, size_t bytes)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+    for (size_t i = 0; i < bytes; i++)
+        hash = (hash ^ (unsigned char)data[i]) * UINT64_C(0x100000001b3);
+    return (double)((hash ^ hash >> 32) << 11 >> 11);
+}
+
+/*
+ * Collective. Each rank puts its share of the reference into a copy of its first period, and
+ * compares its whole output with that. If all ranks also have the same period, all of it is right.
+ */
+static bool shares_are_right(const struct cf_workload *workload, const struct cf_seat *seat)
+{
+    const struct cf_member *member = seat->member;
+    size_t size = cf_dtype_size(workload->data.dtype);
+    size_t count = cf_smaller(workload->count, PERIOD);
+    size_t first = count * (size_t)member->rank / (size_t)member->ranks;
+    size_t end = count * ((size_t)member->rank + 1) / (size_t)member->ranks;
+    char *wanted = cf_allocate(count * size);
+    double own, highest;
+    bool right;
+
+    cf_seat_read(seat, wanted, workload->recv, count * size);
+    own = digest(wanted, count * size);
+    cf_reference_reduce(&workload->data, workload->redop, member->ranks, member->nodes, first,
+                        end - first, wanted + first * size);
+    right = part_repeats(&(struct check){workload, seat, false}, 0, wanted);
+    free(wanted);
+    highest = cf_team_max(member, own);
+    return cf_team_max(member, !right || own != highest) == 0 && right;
+}
+
+int cf_workload_find_wrong_rank(const struct cf_workload *workload, const struct cf_seat *seat)
+{
+    const struct cf_member *member = seat->member;
+    int own, lowest;
+
+    if (workload->collective == CF_ALLREDUCE && workload->count > 0 &&
+        shares_are_right(workload, seat))
+        return -1;
+    own = cf_workload_output_is_right(workload, seat) ? member->ranks : member->rank;
+    lowest = (int)-cf_team_max(member, -own);
+    /* In a launcher's job that maximum is itself the work of the library under test. */
+    if (lowest < 0 || lowest > own)
+        lowest = own;
+    return lowest < member->ranks ? lowest : -1;
 }

@@ -1,10 +1,9 @@
-/* One collective with known input: loading it onto the GPU, calling it, and checking every byte. */
+/* One collective with known input: loading it, calling it, and checking every byte. */
 #ifndef CF_KIT_WORKLOAD_H
 #define CF_KIT_WORKLOAD_H
 
-#include "tools/kit/cuda.h"
 #include "tools/kit/reference.h"
-#include "tools/kit/team.h"
+#include "tools/kit/seat.h"
 
 enum cf_collective {
     CF_ALLREDUCE,
@@ -21,30 +20,11 @@ struct cf_workload {
     size_t count;
     cf_redop redop;
     int root;
+    cf_memory memory;   /* that of the seat; 0 is the GPU's */
+    bool canonical_nan; /* or else, in a reduction's result, any NaN will do for a NaN */
     char *send;
     char *recv;
 };
-
-/* What one rank works with. */
-struct cf_seat {
-    const struct cf_member *member;
-    int gpus;
-    char gpu_name[96];
-    CUstream stream;
-    char *pinned;
-};
-
-/* Makes current the primary context of GPU rank modulo the number of GPUs. */
-void cf_seat_take(struct cf_seat *seat, const struct cf_member *member);
-void cf_seat_leave(struct cf_seat *seat);
-
-char *cf_seat_alloc(size_t bytes);
-void cf_seat_free(char *buffer);
-
-/* These run on the seat's stream. The first two also wait for it. */
-void cf_seat_write(const struct cf_seat *seat, char *to, const void *from, size_t bytes);
-void cf_seat_read(const struct cf_seat *seat, void *to, const char *from, size_t bytes);
-void cf_seat_fill(const struct cf_seat *seat, char *to, unsigned char byte, size_t bytes);
 
 size_t cf_workload_send_bytes(const struct cf_workload *workload, const struct cf_member *member);
 size_t cf_workload_recv_bytes(const struct cf_workload *workload, const struct cf_member *member);
@@ -56,5 +36,11 @@ cf_status cf_workload_call(const struct cf_workload *workload, cf_comm *comm, CU
 /* Whether recv holds the right result, and send its input. If not, cf_failure() says where. */
 bool cf_workload_output_is_right(const struct cf_workload *workload, const struct cf_seat *seat);
 bool cf_workload_input_is_intact(const struct cf_workload *workload, const struct cf_seat *seat);
+
+/*
+ * Collective. cf_workload_output_is_right, but the ranks share the work of the reference, which
+ * otherwise grows with their square. Returns the lowest rank whose output is wrong, or -1.
+ */
+int cf_workload_find_wrong_rank(const struct cf_workload *workload, const struct cf_seat *seat);
 
 #endif
