@@ -4,6 +4,7 @@
 
 #include <collforge/version.h>
 
+#include "runtime/bootstrap/layout.h"
 #include "runtime/communicator.h"
 #include "runtime/region.h"
 
@@ -126,6 +127,25 @@ static cf_status check_arguments(const cf_unique_id *id, int rank, int ranks, cf
     return CF_OK;
 }
 
+static cf_status join_one_node(cf_comm *comm, const struct cf_id *id, int rank, int ranks,
+                               const struct cf_settings *settings, cf_status own)
+{
+    struct cf_bootstrap world;
+    struct cf_layout layout = {0};
+    cf_status status = cf_bootstrap_join(&world, id, rank, ranks, settings, &comm->patience, own);
+
+    if (status == CF_OK)
+        status = cf_layout_make(&layout, &world);
+    if (status == CF_OK && layout.nodes > 1)
+        status = cf_fail(CF_ERROR_UNSUPPORTED, "all ranks must run on one node");
+    if (status == CF_OK)
+        status =
+            cf_bootstrap_join_node(&comm->bootstrap, &world, &layout, &comm->bootstrap_patience);
+    cf_layout_free(&layout);
+    cf_bootstrap_close(&world);
+    return status;
+}
+
 cf_status cf_comm_init(const cf_unique_id *id, int rank, int ranks, const cf_comm_config *config,
                        cf_comm **comm)
 {
@@ -148,8 +168,7 @@ cf_status cf_comm_init(const cf_unique_id *id, int rank, int ranks, const cf_com
     pthread_mutex_init(&made->lock, NULL);
     status = prepare(made, config, rank, &settings);
     made->bootstrap_patience = made->patience;
-    status = cf_bootstrap_join(&made->bootstrap, &fields, rank, ranks, &made->bootstrap_patience,
-                               status);
+    status = join_one_node(made, &fields, rank, ranks, &settings, status);
     if (status == CF_OK) {
         struct cf_visit visit = cf_gpu_enter(&made->gpu);
 

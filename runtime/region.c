@@ -120,8 +120,9 @@ static cf_status map_peers(cf_comm *comm, cf_region *region, cf_status own)
         mine.slot_taken[other->slot] = true;
     if (status == CF_OK)
         status = cf_share_offer((const void *)region->address, region->bytes, &mine.offer, &fd);
-    status = cf_bootstrap_exchange(&comm->bootstrap, status,
-                                   &(struct cf_exchange){&mine, all, sizeof mine, &fd, fds});
+    status =
+        cf_bootstrap_exchange(&comm->bootstrap, status,
+                              &(struct cf_exchange){&mine, all, sizeof mine, &fd, fds, NULL, 0});
     cf_fd_close(&fd);
     if (status != CF_OK)
         return status;

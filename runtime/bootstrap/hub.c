@@ -1,172 +1,273 @@
-/* Rank 0's side of a bootstrap step. It alone knows who is missing, so it tells the others. */
-#include <errno.h>
+/* The hub hears the ranks. */
+#include "runtime/bootstrap/hub.h"
+
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "runtime/bootstrap/packet.h"
 #include "runtime/bootstrap/socket.h"
 
-/* Connections that have yet to show the secret. When there are more, the oldest is dropped. */
-enum {
-    CALLERS_MAX = 4 * CF_MAX_RANKS
-};
-
-/* How long the ranks that are still starting get to arrive and hear of a failed join. */
+/* How long the next rank gets to arrive and hear of a failed join, if it may not exist at all. */
 #define LINGER_NS (2 * CF_SECOND)
+
+enum {
+    MISSING_NAMED = 8
+};
 
 struct step {
     struct cf_bootstrap *bootstrap;
-    struct cf_parcel *parcels;
+    struct cf_reception *reception;
     struct cf_wait wait;
-    unsigned missing; /* a bit per rank */
+    int missing;
     cf_status status;
-    /* The links by rank, then the callers, then the listener. */
-    struct pollfd fds[CF_MAX_RANKS + CALLERS_MAX + 1];
-    unsigned next_caller;
+    bool in_doubt; /* of whether the missing ranks will ever come */
+    char message[CF_MESSAGE_MAX];
 };
 
-enum {
-    FIRST_CALLER = CF_MAX_RANKS,
-    LISTENER = FIRST_CALLER + CALLERS_MAX
-};
-
-static void send_failure(struct step *step, int link)
+cf_status cf_hub_open(struct cf_bootstrap *bootstrap)
 {
-    struct cf_parcel notice = {step->parcels[0].packet, -1};
+    size_t ranks = (size_t)bootstrap->ranks;
+    struct cf_hub *hub = calloc(1, sizeof *hub);
 
-    notice.packet.lost = 1;
-    cf_packet_set_error(&notice.packet, step->status);
-    cf_parcel_send(link, &notice, &step->wait);
+    if (!hub)
+        return cf_fail_memory();
+    bootstrap->hub = hub;
+    hub->seats = calloc(ranks, sizeof *hub->seats);
+    hub->fds = calloc(ranks + CF_DOOR_FDS, sizeof *hub->fds);
+    hub->watched = calloc(ranks, sizeof *hub->watched);
+    for (size_t rank = 0; hub->seats && rank < ranks; rank++)
+        hub->seats[rank] = (struct cf_seat){.socket = -1, .came = !rank, .request = CF_FRAME_EMPTY};
+    return hub->seats && hub->fds && hub->watched ? CF_OK : cf_fail_memory();
 }
 
-static void take(struct step *step, int rank, const struct cf_parcel *parcel)
+void cf_hub_close(struct cf_bootstrap *bootstrap)
 {
-    step->parcels[rank] = *parcel;
-    step->missing &= ~(1U << rank);
-    step->fds[rank].fd = -1;
-    memcpy(step->bootstrap->hosts[rank], parcel->packet.host, CF_HOST_NAME_MAX);
-    cf_wait_shorten(&step->wait, parcel->packet.patience_ns);
+    struct cf_hub *hub = bootstrap->hub;
+
+    if (!hub)
+        return;
+    for (int rank = 0; hub->seats && rank < bootstrap->ranks; rank++) {
+        cf_fd_close(&hub->seats[rank].socket);
+        cf_frame_free(&hub->seats[rank].request);
+    }
+    free(hub->seats);
+    free(hub->fds);
+    free(hub->watched);
+    free(hub);
+    bootstrap->hub = NULL;
 }
 
-static cf_status check_newcomer(const struct step *step, const struct cf_packet *packet)
+size_t cf_request_count(const struct cf_frame *request, int ranks)
+{
+    if (request->header.flags & CF_FRAME_WANTS_ALL)
+        return (size_t)ranks;
+    return (request->header.size - request->header.data_size) / sizeof(int);
+}
+
+int cf_request_rank(const struct cf_frame *request, size_t index)
+{
+    int rank = (int)index;
+
+    if (!(request->header.flags & CF_FRAME_WANTS_ALL))
+        memcpy(&rank, request->body + request->header.data_size + index * sizeof rank, sizeof rank);
+    return rank;
+}
+
+static bool is_valid(const struct cf_frame *request, int ranks)
+{
+    const struct cf_header *header = &request->header;
+
+    if (header->status != CF_OK)
+        return true;
+    if (header->data_size > CF_EXCHANGE_MAX || header->data_size > header->size ||
+        cf_request_count(request, ranks) > (size_t)ranks)
+        return false;
+    if (header->flags & CF_FRAME_WANTS_ALL)
+        return true;
+    for (size_t i = 0; i < cf_request_count(request, ranks); i++)
+        if (cf_request_rank(request, i) < 0 || cf_request_rank(request, i) >= ranks)
+            return false;
+    return true;
+}
+
+/* The rank has read all that was sent before, so its socket has room for this. */
+static void dismiss(const struct step *step, int *socket)
+{
+    struct cf_frame notice = cf_frame_of_error(step->status, CF_FRAME_LOST, step->message);
+
+    if (*socket >= 0)
+        cf_frame_send(*socket, &notice);
+    cf_fd_close(socket);
+}
+
+/* The first failure stands. The ranks that are there hear of it now, and others as they come. */
+static void fail(struct step *step, cf_status status, bool in_doubt)
+{
+    if (status == CF_OK)
+        return;
+    step->in_doubt |= in_doubt;
+    if (step->status != CF_OK)
+        return;
+    step->status = status;
+    snprintf(step->message, sizeof step->message, "%s", cf_last_error());
+    step->missing = 0;
+    for (int rank = 1; rank < step->bootstrap->ranks; rank++) {
+        struct cf_seat *seat = &step->bootstrap->hub->seats[rank];
+
+        dismiss(step, &seat->socket);
+        step->missing += !seat->came;
+    }
+}
+
+static void check_newcomer(struct step *step, const struct cf_greeting *greeting)
+{
+    const struct cf_bootstrap *bootstrap = step->bootstrap;
+    int ranks = bootstrap->ranks;
+
+    if (greeting->wire_version != CF_WIRE_VERSION)
+        fail(step,
+             cf_fail(CF_ERROR_MISMATCH,
+                     "rank %d (%s) has wire version %u and rank 0 (%s) has wire version %u: use "
+                     "one Collforge release on all ranks",
+                     greeting->rank, greeting->host, greeting->wire_version,
+                     bootstrap->identity.host, CF_WIRE_VERSION),
+             false);
+    if (greeting->ranks != ranks || greeting->rank < 0 || greeting->rank >= ranks)
+        fail(step,
+             cf_fail(CF_ERROR_MISMATCH,
+                     "rank %d (%s) counts %d ranks and rank 0 counts %d: give all the same number",
+                     greeting->rank, greeting->host, greeting->ranks, ranks),
+             true);
+    else if (bootstrap->hub->seats[greeting->rank].came)
+        fail(step,
+             cf_fail(CF_ERROR_MISMATCH,
+                     "two ranks call themselves rank %d: number them from 0 to %d, and use a "
+                     "unique id for one communicator only",
+                     greeting->rank, ranks - 1),
+             true);
+}
+
+static void admit(void *context, int socket, const struct cf_greeting *greeting)
+{
+    struct step *step = context;
+    struct cf_seat *seats = step->bootstrap->hub->seats;
+    int rank = greeting->rank;
+
+    check_newcomer(step, greeting);
+    if (step->status == CF_OK) {
+        seats[rank].came = true;
+        seats[rank].socket = socket;
+        memcpy(seats[rank].host, greeting->host, CF_HOST_NAME_MAX);
+        return;
+    }
+    dismiss(step, &socket);
+    if (rank >= 0 && rank < step->bootstrap->ranks && !seats[rank].came) {
+        seats[rank].came = true;
+        step->missing--;
+    }
+}
+
+static void hear(struct step *step, int rank)
 {
     int ranks = step->bootstrap->ranks;
+    struct cf_seat *seat = &step->bootstrap->hub->seats[rank];
+    enum cf_flow flow = cf_frame_receive(seat->socket, cf_request_limit(ranks), &seat->request);
 
-    if (packet->ranks != ranks || packet->rank < 0 || packet->rank >= ranks)
-        return cf_fail(
-            CF_ERROR_MISMATCH,
-            "rank %d (%s) counts %d ranks and rank 0 counts %d: give all the same number",
-            packet->rank, packet->host, packet->ranks, ranks);
-    if (!(step->missing >> packet->rank & 1))
-        return cf_fail(CF_ERROR_MISMATCH,
-                       "two ranks call themselves rank %d: number them from 0 to %d, and use a "
-                       "unique id for one communicator only",
-                       packet->rank, ranks - 1);
-    return CF_OK;
+    if (flow == CF_FLOW_DONE && !is_valid(&seat->request, ranks))
+        flow = CF_FLOW_INVALID;
+    if (flow == CF_FLOW_DONE) {
+        seat->heard = true;
+        step->missing--;
+        cf_wait_shorten(&step->wait, seat->request.header.patience_ns);
+    } else if (flow != CF_FLOW_WAITING) {
+        fail(step, cf_link_fail(step->bootstrap, rank, flow), true);
+    }
 }
 
-static void hear_caller(struct step *step, int *link)
+/* Waits until something happens, and deals with it. False once time is up. */
+static bool serve(struct step *step)
 {
-    struct cf_parcel parcel;
+    struct cf_hub *hub = step->bootstrap->hub;
+    struct cf_wait wait = step->wait;
+    nfds_t seats = 0;
+    nfds_t door = 0;
 
-    if (cf_parcel_receive(*link, &step->bootstrap->id, &parcel)) {
-        cf_status status = check_newcomer(step, &parcel.packet);
-
-        if (status == CF_OK) {
-            step->bootstrap->links[parcel.packet.rank] = *link;
-            *link = -1;
-            take(step, parcel.packet.rank, &parcel);
-            return;
+    for (int rank = 1; rank < step->bootstrap->ranks; rank++) {
+        if (hub->seats[rank].socket >= 0 && !hub->seats[rank].heard) {
+            hub->watched[seats] = rank;
+            hub->fds[seats++] = (struct pollfd){hub->seats[rank].socket, POLLIN, 0};
         }
-        step->status = status;
-        cf_wait_shorten(&step->wait, LINGER_NS);
-        cf_fd_close(&parcel.fd);
-        send_failure(step, *link);
     }
-    cf_fd_close(link);
+    if (step->reception)
+        door = cf_door_watch(&step->reception->door, hub->fds + seats);
+    if (step->in_doubt)
+        cf_wait_shorten(&wait, LINGER_NS);
+    if (!cf_wait_poll(&wait, hub->fds, seats + door))
+        return false;
+    for (nfds_t i = 0; i < seats && step->status == CF_OK; i++)
+        if (hub->fds[i].revents)
+            hear(step, hub->watched[i]);
+    if (step->reception)
+        fail(step, cf_door_serve(&step->reception->door), true);
+    return true;
 }
 
-static void hear_rank(struct step *step, int rank)
-{
-    struct cf_parcel parcel;
-    char name[CF_MESSAGE_MAX] = "";
-
-    if (cf_parcel_receive(step->fds[rank].fd, &step->bootstrap->id, &parcel)) {
-        take(step, rank, &parcel);
-        return;
-    }
-    cf_bootstrap_name(step->bootstrap, rank, name);
-    step->status = cf_fail(CF_ERROR_PEER, "%s has exited or left the communicator", name);
-    step->missing = 0;
-}
-
-static void admit(struct step *step)
-{
-    int link = cf_socket_accept(step->fds[LISTENER].fd);
-    struct pollfd *caller = &step->fds[FIRST_CALLER + step->next_caller % CALLERS_MAX];
-
-    if (link < 0 && (errno == EMFILE || errno == ENFILE)) {
-        step->status = cf_fail_errno("rank 0 cannot admit a rank; raise ulimit -n");
-        step->missing = 0;
-    }
-    if (link < 0)
-        return;
-    cf_fd_close(&caller->fd);
-    caller->fd = link;
-    step->next_caller++;
-}
-
-static void collect(struct step *step)
+static cf_status fail_for_missing(const struct step *step)
 {
     char names[CF_MESSAGE_MAX] = "";
+    int named = 0;
 
-    while (step->missing && cf_wait_poll(&step->wait, step->fds, CF_COUNT_OF(step->fds))) {
-        for (int i = 0; i <= LISTENER && step->missing; i++) {
-            if (!step->fds[i].revents)
-                continue;
-            if (i < FIRST_CALLER)
-                hear_rank(step, i);
-            else if (i < LISTENER)
-                hear_caller(step, &step->fds[i].fd);
-            else
-                admit(step);
-        }
+    for (int rank = 1; rank < step->bootstrap->ranks && named < MISSING_NAMED; rank++) {
+        if (step->bootstrap->hub->seats[rank].heard)
+            continue;
+        cf_text_append(names, sizeof names, "%s", named++ ? ", " : "");
+        cf_bootstrap_name(step->bootstrap, rank, names);
     }
-    if (!step->missing || step->status != CF_OK)
-        return;
-    cf_bootstrap_names(step->bootstrap, step->missing, names);
-    step->status = cf_fail(CF_ERROR_TIMEOUT,
-                           "waited %.1f s for %s: every rank must make this call, on the same "
-                           "node; if one is only slow, raise COLLFORGE_TIMEOUT",
-                           cf_seconds(step->wait.limit), names);
+    if (step->missing > named)
+        cf_text_append(names, sizeof names, " and %d more", step->missing - named);
+    return cf_fail(CF_ERROR_TIMEOUT,
+                   "waited %.1f s for %s: every rank must make this call; if one is only slow, "
+                   "raise COLLFORGE_TIMEOUT%s",
+                   cf_seconds(step->wait.limit), names,
+                   step->reception ? step->reception->advice : "");
 }
 
-cf_status cf_hub_relay(struct cf_bootstrap *bootstrap, int listener, struct cf_parcel *parcels)
+static cf_status make_room(const struct cf_bootstrap *bootstrap)
 {
-    struct step step = {
-        .bootstrap = bootstrap,
-        .parcels = parcels,
-        .wait = cf_wait_begin(bootstrap->patience),
-        .missing = (1U << bootstrap->ranks) - 2,
-    };
+    char name[CF_MESSAGE_MAX] = "";
+    cf_status status = cf_fd_make_room((size_t)bootstrap->ranks);
 
-    for (int i = 0; i <= LISTENER; i++)
-        step.fds[i] = (struct pollfd){i < FIRST_CALLER ? bootstrap->links[i] : -1, POLLIN, 0};
-    step.fds[LISTENER].fd = listener;
-    collect(&step);
-    for (int i = FIRST_CALLER; i < LISTENER; i++)
-        cf_fd_close(&step.fds[i].fd);
+    if (status == CF_OK)
+        return CF_OK;
+    cf_bootstrap_name(bootstrap, 0, name);
+    return cf_fail(status, "%s cannot admit %d ranks: %s", name, bootstrap->ranks, cf_last_error());
+}
 
-    /* A rank that has gone since it spoke is noticed in the next step. */
-    step.wait = cf_wait_begin(bootstrap->patience);
-    for (int rank = 1; rank < bootstrap->ranks; rank++) {
-        int link = bootstrap->links[rank];
+cf_status cf_hub_collect(struct cf_bootstrap *bootstrap, struct cf_reception *reception,
+                         struct cf_wait wait)
+{
+    struct step step = {bootstrap, reception, wait, bootstrap->ranks - 1, CF_OK, false, ""};
 
-        if (step.status != CF_OK && link >= 0)
-            send_failure(&step, link);
-        for (int from = 0; from < bootstrap->ranks && step.status == CF_OK; from++)
-            if (from != rank && !cf_parcel_send(link, &parcels[from], &step.wait))
-                break;
+    if (reception) {
+        reception->door.admit = admit;
+        reception->door.context = &step;
+        fail(&step, make_room(bootstrap), false);
     }
-    return step.status;
+    for (int rank = 1; rank < bootstrap->ranks; rank++) {
+        struct cf_seat *seat = &bootstrap->hub->seats[rank];
+
+        seat->heard = false;
+        if (!reception && seat->socket < 0 && step.status == CF_OK)
+            fail(&step, cf_link_fail(bootstrap, rank, CF_FLOW_CLOSED), false);
+    }
+    while (step.missing > 0 && serve(&step))
+        continue;
+    if (step.missing > 0 && step.status == CF_OK)
+        fail(&step, fail_for_missing(&step), false);
+    if (reception) {
+        cf_door_close(&reception->door);
+        reception->door.context = NULL;
+    }
+    return step.status == CF_OK ? CF_OK : cf_fail(step.status, "%s", step.message);
 }
