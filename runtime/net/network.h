@@ -20,7 +20,7 @@ enum cf_space {
     CF_SPACES
 };
 
-/* Message n lies in slot n % CF_SLOTS. Counts start at 0 and never wrap. */
+/* Message n lies in slot n % CF_SLOTS. Counts never wrap, and opening has raised them above 0. */
 struct cf_link {
     int peer;
     char *out[CF_SPACES];
@@ -69,7 +69,7 @@ void cf_network_close(struct cf_network *network);
 /* "ib" or "tcp", or NULL in a job of one node. */
 const char *cf_network_name(const struct cf_network *network);
 
-/* Sends message number link->posted, which the caller has filled in. */
+/* Sends message number link->posted, which the caller has filled in. It may raise `freed`. */
 void cf_link_post(struct cf_network *network, struct cf_link *link, enum cf_space space,
                   size_t bytes);
 

@@ -12,8 +12,8 @@
 struct cf_sentry;
 
 /*
- * Collective over the world, and fails on all ranks or none. `peers` is as for cf_dial; a rank with
- * none gets NULL.
+ * Collective over the world, and fails on all ranks or none. `peers` is as for cf_dial, and at most
+ * CF_MAX_LINKS; a rank with none gets NULL. With one node it does nothing.
  */
 cf_status cf_sentry_start(const struct cf_job *job, const int *peers, int count,
                           struct cf_alarm *alarm, struct cf_sentry **sentry);

@@ -4,13 +4,16 @@
 
 #include "runtime/net/network.h"
 
+#define CF_FABRIC_MAX 14 /* bytes of a fabric's name that are compared and shown, with its NUL */
+
 struct cf_transport {
     const char *name;
 
     /*
      * Looks at this node alone, and keeps nothing. On CF_OK, `fabric` is a few static words, such
      * as "RoCE", that must be equal on all ranks. CF_ERROR_UNSUPPORTED says why the node lacks the
-     * transport; any other error, such as a setting that names no device here, ends init.
+     * transport; any other error, such as a setting that names no device here, ends init. TCP,
+     * which every node has, has no probe.
      */
     cf_status (*probe)(const struct cf_job *job, const struct cf_network_plan *plan,
                        const char **fabric);
@@ -34,6 +37,11 @@ struct cf_transport {
     bool (*is_flushed)(const struct cf_network *network);
     void (*sleep)(struct cf_network *network, uint64_t ns);
 };
+
+/* What cf_network_open does once the ranks have chosen. */
+cf_status cf_network_open_on(struct cf_network *network, const struct cf_job *job,
+                             const struct cf_network_plan *plan,
+                             const struct cf_transport *transport);
 
 extern const struct cf_transport cf_tcp_transport;
 

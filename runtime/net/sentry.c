@@ -1,0 +1,269 @@
+/*
+ * Sentries tell each other their whole alarm whenever it changes. It changes only towards an end
+ * (the first cause, the lowest departure), so the notes die out even where sentries form a ring.
+ */
+#include "runtime/net/sentry.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "runtime/net/network.h"
+#include "runtime/net/stream.h"
+
+#define LOOK_EVERY_NS (CF_SECOND / 50)
+#define GOODBYE_NS (CF_SECOND / 2)
+
+/* A node that loses power closes nothing. One that is merely stopped still answers these probes. */
+#define PROBE_AFTER_SECONDS 10
+#define PROBE_EVERY_SECONDS 10
+#define PROBES 5
+
+struct note {
+    struct cf_alarm alarm;
+    uint64_t is_goodbye;
+};
+
+struct neighbour {
+    int rank;
+    int socket;      /* -1 once it has gone */
+    struct note out; /* the latest note to it */
+    size_t unsent;   /* bytes at the end of `out` */
+    struct note in;
+    size_t received; /* bytes of `in` */
+};
+
+struct cf_sentry {
+    struct cf_alarm *alarm;
+    int rank;
+    int ranks;
+    int stop; /* an eventfd */
+    bool is_running;
+    pthread_t thread;
+    int count;
+    struct neighbour neighbours[CF_MAX_LINKS];
+};
+
+static bool is_valid(const struct note *note, int ranks)
+{
+    uint64_t cause = note->alarm.broken;
+    uint64_t departure = note->alarm.departed;
+
+    if (cause && (cf_alarm_status(cause) == CF_OK || cf_alarm_status(cause) > CF_ERROR_PEER ||
+                  cf_alarm_origin(cause) >= ranks || cf_alarm_rank(cause) >= ranks))
+        return false;
+    if (departure && (departure < cf_alarm_departure(0, 1) || cf_alarm_rank(departure) >= ranks))
+        return false;
+    return note->is_goodbye <= 1;
+}
+
+static void drop(struct neighbour *neighbour)
+{
+    shutdown(neighbour->socket, SHUT_WR);
+    close(neighbour->socket);
+    neighbour->socket = -1;
+}
+
+static void lose(struct cf_sentry *sentry, struct neighbour *neighbour)
+{
+    cf_alarm_break(sentry->alarm, cf_alarm_cause(CF_ERROR_PEER, sentry->rank, neighbour->rank));
+    drop(neighbour);
+}
+
+static void take_note(struct cf_sentry *sentry, struct neighbour *neighbour)
+{
+    const struct note *note = &neighbour->in;
+
+    if (!is_valid(note, sentry->ranks)) {
+        lose(sentry, neighbour);
+        return;
+    }
+    if (note->alarm.broken)
+        cf_alarm_break(sentry->alarm, note->alarm.broken);
+    if (note->alarm.departed)
+        cf_alarm_depart(sentry->alarm, note->alarm.departed);
+    if (note->is_goodbye)
+        drop(neighbour);
+}
+
+static void hear(struct cf_sentry *sentry, struct neighbour *neighbour)
+{
+    ssize_t got = recv(neighbour->socket, (char *)&neighbour->in + neighbour->received,
+                       sizeof neighbour->in - neighbour->received, 0);
+
+    if (got <= 0) {
+        if (got == 0 || !cf_stream_is_busy())
+            lose(sentry, neighbour);
+        return;
+    }
+    neighbour->received = (neighbour->received + (size_t)got) % sizeof neighbour->in;
+    if (neighbour->received == 0)
+        take_note(sentry, neighbour);
+}
+
+/* False if it must be tried again. A broken connection is for `hear` to judge, after its input. */
+static bool send_rest(struct neighbour *neighbour)
+{
+    ssize_t sent;
+
+    if (neighbour->unsent == 0)
+        return true;
+    sent = send(neighbour->socket, (char *)(&neighbour->out + 1) - neighbour->unsent,
+                neighbour->unsent, MSG_NOSIGNAL);
+    if (sent >= 0)
+        neighbour->unsent -= (size_t)sent;
+    else if (!cf_stream_is_busy())
+        neighbour->unsent = 0;
+    return neighbour->unsent == 0;
+}
+
+static bool tell(struct neighbour *neighbour, const struct note *note)
+{
+    const struct note *told = &neighbour->out;
+
+    if (!send_rest(neighbour))
+        return false;
+    if (told->alarm.broken == note->alarm.broken && told->alarm.departed == note->alarm.departed &&
+        told->is_goodbye == note->is_goodbye)
+        return true;
+    neighbour->out = *note;
+    neighbour->unsent = sizeof *note;
+    return send_rest(neighbour);
+}
+
+/* True if all neighbours that are left have been sent the alarm as it is now. */
+static bool tell_all(struct cf_sentry *sentry, bool is_goodbye)
+{
+    struct note note = {{__atomic_load_n(&sentry->alarm->broken, __ATOMIC_ACQUIRE),
+                         __atomic_load_n(&sentry->alarm->departed, __ATOMIC_ACQUIRE)},
+                        is_goodbye};
+    bool is_done = true;
+
+    for (int i = 0; i < sentry->count; i++)
+        if (sentry->neighbours[i].socket >= 0 && !tell(&sentry->neighbours[i], &note))
+            is_done = false;
+    return is_done;
+}
+
+static void *keep_watch(void *argument)
+{
+    struct cf_sentry *sentry = argument;
+    struct pollfd fds[CF_MAX_LINKS + 1];
+    struct pollfd *stop = &fds[sentry->count];
+
+    pthread_setname_np(pthread_self(), "cf-sentry");
+    *stop = (struct pollfd){.fd = sentry->stop, .events = POLLIN};
+    while (!stop->revents) {
+        tell_all(sentry, false);
+        for (int i = 0; i < sentry->count; i++)
+            fds[i] = (struct pollfd){.fd = sentry->neighbours[i].socket, .events = POLLIN};
+        if (!cf_stream_await(fds, sentry->count + 1, LOOK_EVERY_NS))
+            continue;
+        for (int i = 0; i < sentry->count; i++)
+            if (fds[i].revents)
+                hear(sentry, &sentry->neighbours[i]);
+    }
+    return NULL;
+}
+
+static bool set_option(int socket, int level, int option, int value)
+{
+    return setsockopt(socket, level, option, &value, sizeof value) == 0;
+}
+
+static void keep_alive(int socket)
+{
+    if (!set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_AFTER_SECONDS) ||
+        !set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_SECONDS) ||
+        !set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, PROBES) ||
+        !set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1))
+        cf_log(CF_LOG_DEBUG, "no TCP keepalive: only the timeout will notice a silent node");
+}
+
+static cf_status start_thread(struct cf_sentry *sentry)
+{
+    sigset_t all;
+    sigset_t before;
+    int error;
+
+    sentry->stop = eventfd(0, EFD_CLOEXEC);
+    if (sentry->stop < 0)
+        return cf_fail_errno("cannot make an eventfd");
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    error = pthread_create(&sentry->thread, NULL, keep_watch, sentry);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sentry->is_running = error == 0;
+    errno = error;
+    return error ? cf_fail_errno("cannot start the thread that watches other nodes") : CF_OK;
+}
+
+/* Takes the sockets over, even if it fails. */
+static cf_status take_post(const struct cf_job *job, const int *peers, const int *sockets,
+                           int count, struct cf_alarm *alarm, struct cf_sentry **made)
+{
+    struct cf_sentry *sentry = malloc(sizeof *sentry);
+
+    if (!sentry) {
+        for (int i = 0; i < count; i++)
+            close(sockets[i]);
+        return cf_fail_memory();
+    }
+    *sentry = (struct cf_sentry){
+        .alarm = alarm, .rank = job->layout->rank, .ranks = job->layout->ranks, .count = count};
+    for (int i = 0; i < count; i++) {
+        sentry->neighbours[i] = (struct neighbour){.rank = peers[i], .socket = sockets[i]};
+        keep_alive(sockets[i]);
+    }
+    *made = sentry;
+    return start_thread(sentry);
+}
+
+cf_status cf_sentry_start(const struct cf_job *job, const int *peers, int count,
+                          struct cf_alarm *alarm, struct cf_sentry **sentry)
+{
+    int sockets[CF_MAX_LINKS];
+    cf_status status;
+
+    *sentry = NULL;
+    if (job->layout->nodes == 1)
+        return CF_OK;
+    status = cf_dial(job, peers, count, sockets);
+    if (status != CF_OK)
+        return status;
+    if (count > 0)
+        status = take_post(job, peers, sockets, count, alarm, sentry);
+    status = cf_bootstrap_agree(job->world, status);
+    if (status != CF_OK) {
+        cf_sentry_stop(*sentry);
+        *sentry = NULL;
+    }
+    return status;
+}
+
+void cf_sentry_stop(struct cf_sentry *sentry)
+{
+    static const struct cf_patience patience = {.timeout_ns = GOODBYE_NS};
+    struct cf_wait wait;
+
+    if (!sentry)
+        return;
+    if (sentry->is_running) {
+        eventfd_write(sentry->stop, 1);
+        pthread_join(sentry->thread, NULL);
+    }
+    wait = cf_wait_begin(&patience);
+    while (!tell_all(sentry, true) && cf_wait_pause(&wait))
+        ;
+    for (int i = 0; i < sentry->count; i++)
+        if (sentry->neighbours[i].socket >= 0)
+            cf_stream_close(sentry->neighbours[i].socket, &wait);
+    if (sentry->stop >= 0)
+        close(sentry->stop);
+    free(sentry);
+}
