@@ -108,21 +108,21 @@ CF_INLINE void finish(const cf_combine *job, cf_dtype type, cf_redop redop, widt
     size_t lanes = lanes_of(type);
 
     if (redop == CF_SUM && job->redop == CF_AVG && job->divisor > 1) {
-        FOR_VECTORS(k, width)
-        total[k] = divide(type, total[k], job->divisor);
+        FOR_VECTORS (k, width)
+            total[k] = divide(type, total[k], job->divisor);
     }
     if (type == CF_F32 && job->to_type == CF_F16) {
-        FOR_VECTORS(k, width)
-        store(CF_F16, width, job->to, at + k * lanes, total[k]);
+        FOR_VECTORS (k, width)
+            store(CF_F16, width, job->to, at + k * lanes, total[k]);
     } else if (type == CF_F32 && job->to_type == CF_BF16) {
-        FOR_VECTORS(k, width)
-        store(CF_BF16, width, job->to, at + k * lanes, total[k]);
+        FOR_VECTORS (k, width)
+            store(CF_BF16, width, job->to, at + k * lanes, total[k]);
     } else if (size_of(type) == 2 && job->to_type == CF_F32) {
-        FOR_VECTORS(k, width)
-        store(CF_F32, width, job->to, at + k * lanes, total[k]);
+        FOR_VECTORS (k, width)
+            store(CF_F32, width, job->to, at + k * lanes, total[k]);
     } else {
-        FOR_VECTORS(k, width)
-        store(type, width, job->to, at + k * lanes, total[k]);
+        FOR_VECTORS (k, width)
+            store(type, width, job->to, at + k * lanes, total[k]);
     }
 }
 
@@ -130,8 +130,8 @@ CF_INLINE void start(const cf_combine *job, cf_dtype type, width width, size_t a
 {
     uintptr_t array = source_of(job, 0);
 
-    FOR_VECTORS(k, width)
-    total[k] = load(type, width, array, at + k * lanes_of(type));
+    FOR_VECTORS (k, width)
+        total[k] = load(type, width, array, at + k * lanes_of(type));
 }
 
 CF_INLINE void take(const cf_combine *job, cf_dtype type, cf_redop redop, width width, size_t at,
@@ -140,8 +140,9 @@ CF_INLINE void take(const cf_combine *job, cf_dtype type, cf_redop redop, width 
     for (int source = begin; source < end; source++) {
         uintptr_t array = source_of(job, source);
 
-        FOR_VECTORS(k, width)
-        total[k] = apply(type, redop, total[k], load(type, width, array, at + k * lanes_of(type)));
+        FOR_VECTORS (k, width)
+            total[k] =
+                apply(type, redop, total[k], load(type, width, array, at + k * lanes_of(type)));
     }
 }
 
@@ -169,15 +170,15 @@ CF_INLINE void reduce_group(const cf_combine *job, cf_dtype type, cf_redop redop
         if (begin == 0) {
             start(job, type, ONE_BLOCK, at, total);
         } else {
-            FOR_VECTORS(k, ONE_BLOCK)
-            total[k] = waiting[k];
+            FOR_VECTORS (k, ONE_BLOCK)
+                total[k] = waiting[k];
         }
         take(job, type, redop, ONE_BLOCK, at, begin == 0 ? 1 : begin, end, total);
         if (is_last) {
             finish(job, type, redop, ONE_BLOCK, at, total);
         } else {
-            FOR_VECTORS(k, ONE_BLOCK)
-            waiting[k] = total[k];
+            FOR_VECTORS (k, ONE_BLOCK)
+                waiting[k] = total[k];
         }
     }
 }

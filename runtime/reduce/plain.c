@@ -20,14 +20,19 @@ CF_INLINE vector is_below(vector magnitude, int32_t limit)
     return (vector)((vector_i32)magnitude < limit);
 }
 
+/* By shifts, since compilers move single lanes through memory. */
 CF_INLINE vector widen_u16(halves bits)
 {
-    return (vector){bits[0], bits[1], bits[2], bits[3]};
+    vector_u64 pairs = {(uint32_t)(uint64_t)bits, (uint64_t)bits >> 32};
+
+    return (vector)(pairs | pairs << 16) & 0xffff;
 }
 
 CF_INLINE halves narrow_u16(vector bits)
 {
-    return (halves){(uint16_t)bits[0], (uint16_t)bits[1], (uint16_t)bits[2], (uint16_t)bits[3]};
+    vector_u64 pairs = (vector_u64)bits | (vector_u64)bits >> 16;
+
+    return (halves)((uint32_t)pairs[0] | pairs[1] << 32);
 }
 
 /* The last place of 0.5 is worth 2^-24, as is that of a subnormal f16. */
