@@ -108,50 +108,60 @@ static cf_status fail_test(const struct cf_network *network, const struct cf_job
                          "COLLFORGE_TRANSPORT=tcp");
 }
 
-/* `message` is the number of the test message that this rank has to send on the link. */
-static cf_status step_test(struct cf_network *network, const struct cf_job *job,
-                           struct cf_link *link, uint64_t message, bool *heard)
+struct link_test {
+    uint64_t message; /* the number of the one that this rank has to send */
+    bool is_heard;
+    bool is_damaged;
+};
+
+/* True once there is nothing more to wait for. */
+static bool step_test(struct cf_network *network, struct cf_link *link, int rank,
+                      struct link_test *test)
 {
-    if (link->posted == message && message < link->freed + CF_SLOTS)
-        post_test(network, link, job->layout->rank);
-    if (!*heard && link->arrived > link->released) {
-        if (!holds_test(network, link, job->layout->rank))
-            return fail_test(network, job, link, CF_ERROR_SYSTEM, "a message arrived damaged");
+    if (link->posted == test->message && link->posted < link->freed + CF_SLOTS)
+        post_test(network, link, rank);
+    if (!test->is_heard && link->arrived > link->released) {
+        test->is_heard = true;
+        test->is_damaged = !holds_test(network, link, rank);
         cf_link_release(network, link);
-        *heard = true;
     }
-    return link->lost ? fail_test(network, job, link, CF_ERROR_PEER, link->lost) : CF_OK;
+    return link->lost || (test->is_heard && link->posted > test->message);
 }
 
+/* A message that is stuck on its way out is for its receiver to report. */
+static cf_status judge_test(const struct cf_network *network, const struct cf_job *job,
+                            const struct cf_link *link, const struct link_test *test)
+{
+    if (test->is_damaged)
+        return fail_test(network, job, link, CF_ERROR_SYSTEM, "a message arrived damaged");
+    if (link->lost)
+        return fail_test(network, job, link, CF_ERROR_PEER, link->lost);
+    if (!test->is_heard)
+        return fail_test(network, job, link, CF_ERROR_TIMEOUT, "no message came through in time");
+    return CF_OK;
+}
+
+/* Goes on after one link has failed, or the peers on the others would blame those. */
 static cf_status test_links(struct cf_network *network, const struct cf_job *job)
 {
     struct cf_wait wait = cf_wait_begin(job->world->patience);
-    uint64_t message[CF_MAX_LINKS] = {0};
-    bool heard[CF_MAX_LINKS] = {false};
-    const struct cf_link *late;
+    struct link_test tests[CF_MAX_LINKS] = {0};
+    cf_status status = CF_OK;
+    bool is_over;
 
-    /* The ranks whose links work are waiting meanwhile, and must still be there to hear the cause.
-     */
+    /* The ranks whose links work are waiting meanwhile, and must stay to hear the cause. */
     cf_wait_shorten(&wait, wait.limit / 2 < TEST_NS ? wait.limit / 2 : TEST_NS);
     for (int i = 0; i < network->link_count; i++)
-        message[i] = network->links[i].posted;
+        tests[i].message = network->links[i].posted;
     do {
-        late = NULL;
+        is_over = true;
         cf_network_poll(network);
-        for (int i = 0; i < network->link_count; i++) {
-            cf_status status = step_test(network, job, &network->links[i], message[i], &heard[i]);
-
-            if (status != CF_OK)
-                return status;
-            if (!heard[i] || network->links[i].posted == message[i])
-                late = &network->links[i];
-        }
-        if (!late && cf_network_is_flushed(network))
-            return CF_OK;
-    } while (cf_wait_pause(&wait));
-    /* If only a message of this rank is stuck, its receiver knows the link, and reports it. */
-    return late ? fail_test(network, job, late, CF_ERROR_TIMEOUT, "no message came through in time")
-                : CF_OK;
+        for (int i = 0; i < network->link_count; i++)
+            is_over &= step_test(network, &network->links[i], job->layout->rank, &tests[i]);
+    } while (!(is_over && cf_network_is_flushed(network)) && cf_wait_pause(&wait));
+    for (int i = 0; i < network->link_count && status == CF_OK; i++)
+        status = judge_test(network, job, &network->links[i], &tests[i]);
+    return status;
 }
 
 cf_status cf_network_open_on(struct cf_network *network, const struct cf_job *job,

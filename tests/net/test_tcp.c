@@ -310,6 +310,7 @@ TEST(a_link_that_damages_data_fails_init)
     faulty.post = post_damaged;
     gather_cluster(4);
     expect_failed_test(&faulty, CF_ERROR_SYSTEM, "damaged");
+    assert_int_equal(networks[2].links->arrived, 1); /* the good link was still served */
 }
 
 TEST(a_link_that_carries_nothing_fails_init)
