@@ -43,6 +43,9 @@ macro(cf_configure_deb)
         set(CPACK_DEBIAN_DEVEL_DESCRIPTION "${devel_summary}")
         set(CPACK_DEBIAN_DEVEL_PACKAGE_DEPENDS "${CF_PACKAGE_NAME} (= ${full_version})")
     endif()
+    if(CF_PACKAGE_IB)
+        set(CPACK_DEBIAN_${main}_PACKAGE_RECOMMENDS "libibverbs1, ibverbs-providers")
+    endif()
 endmacro()
 
 macro(cf_configure_rpm)
@@ -84,6 +87,11 @@ macro(cf_configure_rpm)
         set(CPACK_RPM_DEVEL_PACKAGE_SUMMARY "${devel_summary}")
         set(CPACK_RPM_DEVEL_PACKAGE_DESCRIPTION "${devel_summary}.")
         set(CPACK_RPM_DEVEL_PACKAGE_REQUIRES "${CF_PACKAGE_NAME} = ${full_version}")
+    endif()
+    # CPack 3.25 has no variable for this, and puts these lines into every component's spec file.
+    if(CF_PACKAGE_IB)
+        string(APPEND CPACK_RPM_SPEC_MORE_DEFINE
+            "\n%if \"%{name}\" == \"${CF_PACKAGE_NAME}\"\nRecommends: libibverbs\n%endif")
     endif()
 endmacro()
 
