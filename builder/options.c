@@ -27,7 +27,7 @@ static const struct flag {
     {"--op", SINGLE, "NAME|DIR", FIELD(op), "apply this op's limits"},
     {"--ops", LIST, "NAME|DIR,...", FIELD(ops), "the ops to build (all built-in ones)"},
     {"--format", SINGLE, "FORMAT", FIELD(format), "targets, nvcc, cmake or torch (targets)"},
-    {"--ib", LIST, "on,off", FIELD(ib), "InfiniBand variants; this version has only off"},
+    {"--ib", LIST, "on,off", FIELD(ib), "build with InfiniBand, without, or both (both)"},
     {"--cpu", LIST, "CPU,...", FIELD(cpu), "x86_64, aarch64; this version has only the local one"},
     {"--package", LIST, "FORMAT,...", FIELD(package), "wheel, rpm, deb, tgz, or none (all four)"},
     {"--mpi", SINGLE, "MPICC", FIELD(mpi), "the MPI adapter; not in this version"},

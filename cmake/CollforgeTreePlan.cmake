@@ -4,7 +4,8 @@ include(CollforgeOp)
 
 set(COLLFORGE_PLAN "" CACHE FILEPATH "A plan that `collforge build` wrote")
 set(COLLFORGE_BUILDER "" CACHE FILEPATH "A collforge command to plan with. Empty to build one")
-mark_as_advanced(COLLFORGE_PLAN)
+option(COLLFORGE_OUTSIDE_OPS "Build that plan's outside ops in this variant" ON)
+mark_as_advanced(COLLFORGE_PLAN COLLFORGE_OUTSIDE_OPS)
 
 # The plan is needed now, and from a program that runs on this machine: hence a nested build.
 function(cf_build_builder folder)
@@ -44,6 +45,9 @@ if(NOT CF_PLAN_FILE)
     cf_plan_write("${CF_BUILDER}" "${PROJECT_SOURCE_DIR}" "${CF_PLAN_FILE}")
 endif()
 cf_plan_read("${CF_PLAN_FILE}")
+if(NOT COLLFORGE_OUTSIDE_OPS)
+    set(CF_OUTSIDE_OPS "")
+endif()
 
 set(CF_PUBLIC_INCLUDE_DIRS "${PROJECT_SOURCE_DIR}/base/include"
     "${PROJECT_SOURCE_DIR}/runtime/include")

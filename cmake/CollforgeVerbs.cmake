@@ -1,10 +1,10 @@
 # cf_verbs_headers: rdma-core's headers, for the IB variant. Its library is opened at run time.
 
-# rdma-core 34 brought the newest function that the runtime uses. The builder has the same rule.
+# The headers state no version; this function came with rdma-core 28. The builder has the same rule.
 function(cf_check_verbs_folder result folder)
     set(header "${folder}/infiniband/verbs.h")
     if(EXISTS "${header}")
-        file(STRINGS "${header}" lines REGEX "ibv_reg_dmabuf_mr")
+        file(STRINGS "${header}" lines REGEX "ibv_reg_mr_iova2")
     endif()
     if(NOT EXISTS "${header}" OR NOT lines)
         set(${result} FALSE PARENT_SCOPE)
@@ -24,7 +24,7 @@ block()
         if(COLLFORGE_VERBS_INCLUDE_DIR)
             set(problem "${COLLFORGE_VERBS_INCLUDE_DIR} does not hold them")
         endif()
-        message(FATAL_ERROR "COLLFORGE_USE_IB is ON, which needs the headers of rdma-core 34 or "
+        message(FATAL_ERROR "COLLFORGE_USE_IB is ON, which needs the headers of rdma-core 28 or "
             "newer, and ${problem}. Either\n"
             "  install libibverbs-dev or rdma-core-devel, or name the folder\n"
             "  that holds infiniband/verbs.h with -DCOLLFORGE_VERBS_INCLUDE_DIR=DIR\n"

@@ -82,7 +82,7 @@ static void note_variant(const struct cf_request *request, const struct cf_varia
         if (op->builtin) {
             for (size_t j = 0; j < kept->count; j++)
                 cf_target_set_add(&runtime.targets, kept->items[j]);
-        } else {
+        } else if (variant->outside_ops) {
             const char *name =
                 cf_format(arena, "%s-%s", op->spec.package, cf_plan_cuda_name(arena, plan));
 

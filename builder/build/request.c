@@ -41,6 +41,20 @@ bool cf_plan_has_runtime(const struct cf_build_plan *plan)
     return false;
 }
 
+bool cf_variant_is_built(const struct cf_request *request, const struct cf_variant *variant)
+{
+    return request->formats && (variant->outside_ops || cf_plan_has_runtime(variant->plan));
+}
+
+bool cf_request_needs_verbs(const struct cf_request *request)
+{
+    for (size_t i = 0; i < request->variant_count; i++)
+        if (request->variants[i].ib &&
+            (request->context->options.ib || cf_variant_is_built(request, &request->variants[i])))
+            return true;
+    return false;
+}
+
 const char *cf_plan_cuda_name(struct cf_arena *arena, const struct cf_build_plan *plan)
 {
     return cf_format(arena, "cu%u", CF_CUDA_MAJOR(plan->toolkit.version));
@@ -73,22 +87,22 @@ static const char *local_cpu(struct cf_arena *arena)
     return cf_format(arena, "%s", uname(&system) == 0 ? system.machine : "unknown");
 }
 
-static cf_status check_variant_flags(struct cf_arena *arena, const struct cf_options *options)
+static cf_status read_variant_flags(struct cf_arena *arena, const struct cf_options *options,
+                                    struct cf_request *request)
 {
     const char *cpu = local_cpu(arena);
     unsigned local = strcmp(cpu, "x86_64") == 0 ? 1 : strcmp(cpu, "aarch64") == 0 ? 2 : 0;
     unsigned cpus = 0;
     unsigned ib = 0;
-    cf_status status = CF_OK;
+    cf_status status =
+        cf_option_choices(arena, "--ib", options->ib ? options->ib : "on,off", "on off", &ib);
 
-    if (options->ib)
-        status = cf_option_choices(arena, "--ib", options->ib, "on off", &ib);
     if (status == CF_OK && options->cpu)
         status = cf_option_choices(arena, "--cpu", options->cpu, "x86_64 aarch64", &cpus);
     if (status != CF_OK)
         return status;
-    if (ib & 1)
-        return cf_fail(CF_ERROR_UNSUPPORTED, "--ib on " NOT_YET ": use --ib off");
+    request->with_ib = ib & 1;
+    request->without_ib = ib & 2;
     if (cpus & ~local)
         return cf_fail(CF_ERROR_UNSUPPORTED,
                        "--cpu %s: building for another CPU " NOT_YET
@@ -153,12 +167,25 @@ static cf_status check_host_sides(const struct cf_build_plan *plan)
     return CF_OK;
 }
 
-static cf_status make_plans(struct cf_request *request)
+static void add_variant(struct cf_request *request, const struct cf_build_plan *plan, bool ib)
 {
     struct cf_arena *arena = request->context->arena;
+
+    request->variants =
+        cf_arena_grow(arena, request->variants, request->variant_count, sizeof *request->variants);
+    request->variants[request->variant_count++] = (struct cf_variant){
+        .name = cf_format(arena, "%s-%s", cf_plan_cuda_name(arena, plan), ib ? "ib" : "noib"),
+        .cpu = local_cpu(arena),
+        .ib = ib,
+        .outside_ops = !ib || !request->without_ib,
+        .plan = plan,
+    };
+}
+
+static cf_status make_plans(struct cf_request *request)
+{
     cf_status status = CF_OK;
 
-    request->variants = cf_arena_alloc(arena, request->plan_count * sizeof *request->variants);
     for (size_t i = 0; status == CF_OK && i < request->plan_count; i++) {
         struct cf_build_plan *plan = &request->plans[i];
         const struct cf_toolkit toolkit = plan->toolkit;
@@ -169,11 +196,10 @@ static cf_status make_plans(struct cf_request *request)
             status = cf_build_plan_accept(request->context, plan);
         if (status == CF_OK && request->formats)
             status = check_host_sides(plan);
-        request->variants[request->variant_count++] = (struct cf_variant){
-            .name = cf_format(arena, "%s-noib", cf_plan_cuda_name(arena, plan)),
-            .cpu = local_cpu(arena),
-            .plan = plan,
-        };
+        if (request->with_ib)
+            add_variant(request, plan, true);
+        if (request->without_ib)
+            add_variant(request, plan, false);
     }
     return status;
 }
@@ -213,7 +239,7 @@ cf_status cf_request_read(const struct cf_context *context, struct cf_request *r
     if (status == CF_OK)
         status = find_toolkits(request, &toolkits);
     if (status == CF_OK)
-        status = check_variant_flags(arena, options);
+        status = read_variant_flags(arena, options, request);
     if (status == CF_OK)
         status = read_folders(arena, options, request);
     if (status == CF_OK)

@@ -21,6 +21,7 @@ struct cf_variant {
     const char *name; /* "cu13-noib" */
     const char *cpu;
     bool ib;
+    bool outside_ops; /* they work with either variant of a toolkit, so one builds them */
     const struct cf_build_plan *plan;
 };
 
@@ -32,6 +33,8 @@ struct cf_request {
     unsigned formats; /* bit i stands for cf_package_formats[i] */
     unsigned release;
     unsigned jobs;
+    bool with_ib; /* which variants of each toolkit are wanted */
+    bool without_ib;
     struct cf_op_set ops;
     struct cf_gpus gpus;
     struct cf_build_plan *plans; /* one for each toolkit */
@@ -50,6 +53,12 @@ bool cf_request_wants_format(const struct cf_request *request, const char *name)
 
 /* Whether a built-in op is built, which is when the runtime is packaged. */
 bool cf_plan_has_runtime(const struct cf_build_plan *plan);
+
+/* Whether it has anything to package. */
+bool cf_variant_is_built(const struct cf_request *request, const struct cf_variant *variant);
+
+/* Whether rdma-core's headers must be there: for an IB variant that is built, or named by --ib. */
+bool cf_request_needs_verbs(const struct cf_request *request);
 
 /* "cu13". */
 const char *cf_plan_cuda_name(struct cf_arena *arena, const struct cf_build_plan *plan);

@@ -199,10 +199,11 @@ static cf_status pack_all_formats(const struct build *build, const char *config)
     return status;
 }
 
-static cf_status check_and_pack(const struct build *build, const struct cf_build_plan *plan,
+static cf_status check_and_pack(const struct build *build, const struct cf_variant *variant,
                                 const char *folder)
 {
     struct cf_arena *arena = build->arena;
+    const struct cf_build_plan *plan = variant->plan;
     cf_status status = CF_OK;
 
     for (size_t i = 0; status == CF_OK && i < plan->op_count; i++) {
@@ -212,7 +213,7 @@ static cf_status check_and_pack(const struct build *build, const struct cf_build
                                   ? cf_format(arena, "%s/lib/libcollforge.so.1", folder)
                                   : cf_format(arena, "%s/lib/libcollforge_%s.so", folder, name);
 
-        if (op->skip_reason)
+        if (op->skip_reason || (!op->op->builtin && !variant->outside_ops))
             continue;
         status = cf_check_embedded(arena, library, fatbin_path(build, plan, op));
         if (status == CF_OK && !op->op->builtin)
@@ -233,6 +234,9 @@ static cf_status build_variant(const struct build *build, const struct cf_varian
     const char *const *definitions =
         CF_ARGV("-DCMAKE_BUILD_TYPE=Release",
                 cf_format(arena, "-DCOLLFORGE_USE_IB=%s", variant->ib ? "ON" : "OFF"),
+                cf_format(arena, "-DCOLLFORGE_VERBS_INCLUDE_DIR=%s",
+                          variant->ib ? build->tools->verbs.folder : ""),
+                cf_format(arena, "-DCOLLFORGE_OUTSIDE_OPS=%s", variant->outside_ops ? "ON" : "OFF"),
                 cf_format(arena, "-DCOLLFORGE_RELEASE=%u", build->request->release),
                 cf_format(arena, "-DCOLLFORGE_FATBIN_DIR=%s", device_path(build, plan, "fatbin")));
     struct project project = {
@@ -250,7 +254,7 @@ static cf_status build_variant(const struct build *build, const struct cf_varian
     if (status != CF_OK)
         return status;
     cf_progress("packages for %s on %s", variant->name, variant->cpu);
-    return check_and_pack(build, plan, folder);
+    return check_and_pack(build, variant, folder);
 }
 
 /* The tools' own messages for a full disk are often about something else. */
@@ -273,8 +277,9 @@ static cf_status build_and_publish(const struct build *build)
 
     for (size_t i = 0; status == CF_OK && i < request->plan_count; i++)
         status = build_device(build, &request->plans[i]);
-    for (size_t i = 0; status == CF_OK && request->formats && i < request->variant_count; i++)
-        status = build_variant(build, &request->variants[i]);
+    for (size_t i = 0; status == CF_OK && i < request->variant_count; i++)
+        if (cf_variant_is_built(request, &request->variants[i]))
+            status = build_variant(build, &request->variants[i]);
     if (status == CF_ERROR_SYSTEM)
         return cf_fail(status, "the build failed, and %s is unchanged: %s%s", request->out,
                        cf_last_error(), disk_hint(request->build_dir));

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "builder/util/file.h"
+#include "builder/util/note.h"
 #include "builder/util/process.h"
 
 static const struct cf_part cmake_part = {"cmake-3.31", "CMake 3.25 or newer", "cmake=3.31",
@@ -62,11 +63,16 @@ static const char *find_tool(const struct cf_context *context, const char *name,
     return NULL;
 }
 
-static void find_programs(const struct cf_request *request, struct cf_tools *tools)
+static void find_parts(const struct cf_request *request, struct cf_tools *tools)
 {
     const struct cf_context *context = request->context;
 
     *tools = (struct cf_tools){0};
+    if (cf_request_needs_verbs(request)) {
+        tools->verbs = cf_verbs_find(context);
+        if (!tools->verbs.folder)
+            add_missing(context->arena, tools, cf_verbs_part);
+    }
     tools->cmake = find_tool(context, "cmake", is_new_cmake, &cmake_part, tools);
     tools->ninja = find_tool(context, "ninja", runs, &ninja_part, tools);
     if (cf_request_wants_format(request, "rpm"))
@@ -90,7 +96,9 @@ void cf_tools_find(const struct cf_request *request, struct cf_tools *tools)
 {
     struct cf_arena *arena = request->context->arena;
 
-    find_programs(request, tools);
+    find_parts(request, tools);
+    if (tools->verbs.too_old)
+        cf_note("passed over %s, which is older than " CF_VERBS_OLDEST, tools->verbs.too_old);
     for (size_t i = 0; i < request->plan_count; i++)
         if (!request->plans[i].toolkit.nvcc)
             add_missing(arena, tools, cf_cache_cuda_part(arena, request->plans[i].toolkit.version));
@@ -122,9 +130,9 @@ cf_status cf_tools_fetch(const struct cf_request *request, struct cf_tools *tool
         if (status != CF_OK)
             return status;
     }
-    find_programs(request, tools);
+    find_parts(request, tools);
     if (tools->missing_count > 0)
-        return cf_fail(CF_ERROR_UNSUPPORTED, "the %s in %s does not run here: %s",
+        return cf_fail(CF_ERROR_UNSUPPORTED, "the %s in %s cannot be used here: %s",
                        tools->missing[0].name, cf_cache_folder(context), tools->missing[0].remedy);
     return CF_OK;
 }

@@ -3,18 +3,19 @@
 #define CF_BUILDER_BUILD_TOOLS_H
 
 #include "builder/build/request.h"
-#include "builder/toolchain/cache.h"
+#include "builder/toolchain/verbs.h"
 
 struct cf_tools {
     const char *cmake; /* each is a path, or NULL if it is missing or not needed */
     const char *ninja;
     const char *rpmbuild;
     const char *fetched_rpm; /* the folder that holds rpmbuild, if that is in the cache */
+    struct cf_verbs verbs;
     struct cf_part *missing; /* toolkits too */
     size_t missing_count;
 };
 
-/* Looks on PATH and in the cache. */
+/* Looks on this machine and in the cache. */
 void cf_tools_find(const struct cf_request *request, struct cf_tools *tools);
 
 /* CMake alone, from the same places; NULL if it is missing. */

@@ -5,6 +5,7 @@
 #include "builder/build/leftovers.h"
 #include "builder/build/steps.h"
 #include "builder/cli.h"
+#include "builder/cmake/plan_file.h"
 #include "builder/util/file.h"
 #include "builder/util/process.h"
 
@@ -25,7 +26,7 @@ static struct cf_strings package_names(struct cf_arena *arena, const struct cf_v
 
     if (cf_plan_has_runtime(plan))
         cf_strings_add(arena, &names, cf_format(arena, "collforge-%s", variant->name));
-    for (size_t i = 0; i < plan->op_count; i++)
+    for (size_t i = 0; variant->outside_ops && i < plan->op_count; i++)
         if (!plan->ops[i].op->builtin)
             cf_strings_add(arena, &names,
                            cf_format(arena, "%s-%s", plan->ops[i].op->spec.package,
@@ -64,11 +65,12 @@ static void print_plan(FILE *stream, const struct cf_request *request, const str
 
     for (size_t i = 0; i < request->plan_count; i++)
         print_toolkit(stream, arena, &request->plans[i]);
-    for (size_t i = 0; formats.count > 0 && i < request->variant_count; i++) {
+    for (size_t i = 0; i < request->variant_count; i++) {
         struct cf_strings packages = package_names(arena, &request->variants[i]);
 
-        fprintf(stream, "%s for %s, as %s\n", cf_strings_join(arena, &packages, ", "),
-                request->variants[i].cpu, cf_strings_join(arena, &formats, ", "));
+        if (cf_variant_is_built(request, &request->variants[i]))
+            fprintf(stream, "%s for %s, as %s\n", cf_strings_join(arena, &packages, ", "),
+                    request->variants[i].cpu, cf_strings_join(arena, &formats, ", "));
     }
     for (size_t i = 0; i < tools->missing_count; i++)
         fprintf(stream, "missing: %s\n", tools->missing[i].title);
@@ -164,6 +166,8 @@ static cf_status prepare(const struct cf_context *context, bool publishes,
         return CF_OK;
     cf_signals_catch();
     status = cf_tools_fetch(request, tools);
+    if (status == CF_OK && tools->verbs.folder)
+        status = cf_path_check_buildable("the folder of rdma-core's headers", tools->verbs.folder);
     for (size_t i = 0; status == CF_OK && i < request->plan_count; i++)
         if (!request->plans[i].toolkit.nvcc)
             status = cf_request_complete(request, &request->plans[i]);

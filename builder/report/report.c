@@ -2,34 +2,6 @@
 
 #include "builder/options.h"
 #include "builder/util/file.h"
-#include "builder/util/process.h"
-
-static void add_folders(struct cf_arena *arena, struct cf_strings *folders, const char *list,
-                        const char *below)
-{
-    struct cf_strings items = cf_strings_split(arena, list, ":");
-
-    for (size_t i = 0; i < items.count; i++)
-        cf_strings_add(arena, folders, cf_path_join(arena, items.items[i], below));
-}
-
-/* Where CMake and the C compiler look. */
-static const char *find_ib_header(struct cf_arena *arena)
-{
-    struct cf_strings folders = {0};
-
-    add_folders(arena, &folders, cf_environment_get("CMAKE_PREFIX_PATH"), "include");
-    add_folders(arena, &folders, cf_environment_get("CPATH"), "");
-    add_folders(arena, &folders, cf_environment_get("C_INCLUDE_PATH"), "");
-    add_folders(arena, &folders, "/usr/local:/usr", "include");
-    for (size_t i = 0; i < folders.count; i++) {
-        const char *header = cf_path_join(arena, folders.items[i], "infiniband/verbs.h");
-
-        if (cf_path_is_file(header))
-            return header;
-    }
-    return NULL;
-}
 
 static cf_status load_ops(const struct cf_context *context, struct cf_op_set *ops)
 {
@@ -57,9 +29,12 @@ static void find_host(struct cf_arena *arena, struct cf_report *report)
 
 cf_status cf_report_make(const struct cf_context *context, struct cf_report *report)
 {
+    const struct cf_verbs verbs = cf_verbs_find(context);
     struct cf_toolkit toolkit;
 
-    *report = (struct cf_report){.ib_header = find_ib_header(context->arena)};
+    *report = (struct cf_report){.old_ib_header = verbs.too_old};
+    if (verbs.folder)
+        report->ib_header = cf_path_join(context->arena, verbs.folder, CF_VERBS_HEADER);
 
     cf_status status = load_ops(context, &report->ops);
 

@@ -3,13 +3,15 @@
 #define CF_BUILDER_REPORT_REPORT_H
 
 #include "builder/plan.h"
+#include "builder/toolchain/verbs.h"
 
 struct cf_report {
     struct cf_op_set ops;
     struct cf_gpus gpus;
     struct cf_build_plan plan;
-    const char *host_problem; /* why no host compiler serves; NULL if one does */
-    const char *ib_header;    /* the path of infiniband/verbs.h, or NULL */
+    const char *host_problem;  /* why no host compiler serves; NULL if one does */
+    const char *ib_header;     /* the path of infiniband/verbs.h, or NULL */
+    const char *old_ib_header; /* one that is too old to use, or NULL */
 };
 
 /* A missing toolkit, compiler, header or GPU is a finding and no error. Fetches nothing. */

@@ -46,6 +46,16 @@ static const char *describe_gpus(struct cf_arena *arena, const struct cf_gpus *g
     return cf_buffer_text(&text);
 }
 
+static const char *describe_ib_header(struct cf_arena *arena, const struct cf_report *report)
+{
+    if (report->ib_header)
+        return report->ib_header;
+    if (report->old_ib_header)
+        return cf_format(arena, "not found: %s is older than " CF_VERBS_OLDEST,
+                         report->old_ib_header);
+    return "not found: libibverbs-dev or rdma-core-devel has them";
+}
+
 static void print_machine(struct cf_arena *arena, const struct cf_report *report)
 {
     const struct cf_build_plan *plan = &report->plan;
@@ -59,9 +69,7 @@ static void print_machine(struct cf_arena *arena, const struct cf_report *report
                                        : cf_format(arena, "%s %s (%s)", host->family, host->version,
                                                    host->compiler));
     cf_screen_row(arena, "arch list", cf_build_plan_source(arena, plan));
-    cf_screen_row(arena, "IB headers",
-                  report->ib_header ? report->ib_header
-                                    : "not found: libibverbs-dev or rdma-core-devel has them");
+    cf_screen_row(arena, "IB headers", describe_ib_header(arena, report));
     cf_screen_row(arena, "local GPUs", describe_gpus(arena, &report->gpus));
     if (driver_major && driver_major < CF_CUDA_MAJOR(plan->toolkit.version))
         cf_screen_row(arena, "",

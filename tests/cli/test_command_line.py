@@ -53,7 +53,7 @@ def test_what_is_not_understood_is_exit_2(tmp_path, arguments, message):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("flag", ["--ib=on", "--ib=on,off", f"--cpu={OTHER_CPU}", "--mpi=mpicc"])
+@pytest.mark.parametrize("flag", [f"--cpu={OTHER_CPU}", "--mpi=mpicc"])
 def test_what_this_version_lacks_is_refused(tmp_path, flag):
     result = collforge("build", "--archs=9.0", flag, status=1, cwd=tmp_path)
     assert "not available in this version" in result.stderr
@@ -81,6 +81,25 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(tmp_path):
     assert [t["ops"][0]["targets"] for t in plan["toolkits"]] == [["sm_70", "sm_90"], ["sm_90"]]
     assert (plan["package_formats"], plan["jobs"]) == (["wheel", "deb"], 3)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("flags", "packages"),
+    [
+        (
+            [],
+            {"cu13-ib": ["collforge-cu13-ib"], "cu13-noib": ["collforge-cu13-noib", "my-op-cu13"]},
+        ),
+        (["--ib=on"], {"cu13-ib": ["collforge-cu13-ib", "my-op-cu13"]}),
+        (["--ib=off"], {"cu13-noib": ["collforge-cu13-noib", "my-op-cu13"]}),
+    ],
+)
+def test_ib_chooses_the_variants_and_one_of_them_packages_an_outside_op(tmp_path, flags, packages):
+    collforge("new", "my_op", cwd=tmp_path)
+    flags = [*flags, "--cuda=13.0", "--archs=9.0", "--ops=gather,my_op"]
+    variants = collforge_json("build", "--dry-run", *flags, cwd=tmp_path)["variants"]
+    assert {variant["name"]: variant["packages"] for variant in variants} == packages
+    assert all(variant["ib"] == (variant["name"] == "cu13-ib") for variant in variants)
 
 
 def test_a_named_op_with_nothing_left_is_an_error(tmp_path):

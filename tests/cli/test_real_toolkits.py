@@ -73,7 +73,7 @@ def test_suffixes_survive_every_toolkits_fatbinary(tmp_path, version, archs, exp
 def test_two_majors_in_one_build(tmp_path):
     toolkit("12.9"), toolkit("13.0")
     collforge("new", "my_op", cwd=tmp_path)
-    flags = ["--cuda=12.9,13.0", "--archs=7.0;9.0", "--ops=my_op", "--package=deb"]
+    flags = ["--cuda=12.9,13.0", "--archs=7.0;9.0", "--ops=my_op", "--package=deb", "--ib=off"]
     collforge("build", *flags, cwd=tmp_path)
     assert fatbin_targets(tmp_path / "dist/fatbin/cu12/my_op.fatbin") == ["sm_70", "sm_90"]
     assert fatbin_targets(tmp_path / "dist/fatbin/cu13/my_op.fatbin") == ["sm_90"]
@@ -141,7 +141,7 @@ def test_a_plain_user_fetches_then_builds_with_no_network_from_a_moved_cache(hom
     env = {"HOME": home, "TMPDIR": "/tmp", **dict.fromkeys(["XDG_CACHE_HOME", "COLLFORGE_CACHE"])}
     env["PATH"] = path_without_build_tools(home / "path")
     builder = [*user, home / "bin/collforge"]
-    flags = ["--cuda=12.9", "--archs=7.0", "--ops=my_op"]
+    flags = ["--cuda=12.9", "--archs=7.0", "--ops=my_op", "--ib=off"]
     run(*builder, "new", "my_op", env=env, cwd=home)
     if (
         "missing: CUDA 12.9"

@@ -30,7 +30,7 @@ def driver(tmp_path_factory):
 
 
 def test_the_machine_is_described(tmp_path):
-    header = write(tmp_path / "include/infiniband/verbs.h", "")
+    header = write(tmp_path / "include/infiniband/verbs.h", "void *ibv_reg_mr_iova2();")
     env = {**NO_GPU, "TORCH_CUDA_ARCH_LIST": LIST, "CMAKE_PREFIX_PATH": f"/no:{tmp_path}"}
     rows = sections("--cuda", toolkit("13.0"), env=env)["This machine"]
     assert re.match(r"CUDA 13\.0\.\d+ \(/.*nvcc, from --cuda\)", rows["toolkit"])
