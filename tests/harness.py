@@ -132,6 +132,27 @@ def cuda_major():
     return re.search(r"release (\d+)", run(toolkit(), "--version").stdout)[1]
 
 
+def has_namespaces():
+    return not run("unshare", "--map-root-user", "--mount", "--net", "true", status=None).returncode
+
+
 def need_namespaces():
-    if run("unshare", "--map-root-user", "--mount", "--net", "true", status=None).returncode:
+    if not has_namespaces():
         pytest.skip("this user cannot create namespaces")
+
+
+def hiding_verbs_headers():
+    """The start of a command that runs where the system has no verbs header."""
+    hide = """
+        for folder in /usr/include/infiniband /usr/local/include/infiniband; do
+            [ ! -d $folder ] || mount -t tmpfs none $folder || exit
+        done
+        exec "$@"
+    """
+    return ["unshare", "--map-root-user", "--mount", "sh", "-c", hide, "sh"]
+
+
+def verbs_references(path):
+    """The names of rdma-core's library and functions that a file holds."""
+    found = re.findall(rb"libibverbs[\w.]*|ibv_\w+", path.read_bytes())
+    return {name.decode() for name in found}

@@ -2,9 +2,7 @@
 
 import json
 import os
-import platform
 import shutil
-import sys
 import zipfile
 
 import pytest
@@ -17,20 +15,17 @@ from harness import (
     dynamic,
     fatbin_targets,
     files_in,
+    has_namespaces,
+    hiding_verbs_headers,
+    need_namespaces,
     run,
     toolkit,
+    verbs_references,
     write,
 )
 
-CPU = platform.machine()
 EXAMPLE = SOURCE / "examples/allreduce_rmsnorm"
 ODD_TEXT = 'Sums "100%" %{name} %(exit 1) ${HOME} @name@ $<1:x> a;b [c \\n `id` é'
-CALL = """
-import ctypes, sys
-op = ctypes.CDLL(sys.argv[1])
-print(op.cf_my_op(None, None, None, ctypes.c_size_t(0), None))
-print(*{line.split(None, 5)[5].strip() for line in open("/proc/self/maps") if "forge.so.1" in line})
-"""
 
 
 class Runtime:
@@ -43,12 +38,14 @@ class Runtime:
         collforge("new", self.source / "ops/extra")
         ini = self.source / "ops/allreduce/op.ini"
         ini.write_text(ini.read_text().replace("min_cc = 7.0", "min_cc = 9.0"))
+        hidden = hiding_verbs_headers() if has_namespaces() else []
         self.configured = run(
-            *["cmake", "-S", self.source, "-B", self.build, "-G", "Ninja"],
+            *hidden,
+            *["cmake", "-S", self.source, "-B", self.build, "-G", "Ninja", "-DCOLLFORGE_WERROR=ON"],
             *["-DCMAKE_BUILD_TYPE=None", "-DCOLLFORGE_USE_IB=OFF", f"-DCOLLFORGE_CUDA={toolkit()}"],
             env={"TORCH_CUDA_ARCH_LIST": "8.0"},
         )
-        run("cmake", "--build", self.build)
+        run(*hidden, "cmake", "--build", self.build)
         run("cmake", "--install", self.build, "--prefix", self.prefix)
 
 
@@ -76,7 +73,7 @@ def work(tmp_path_factory):
 
 def build(folder, *flags, archs="8.0;9.0", **options):
     ops = f"--ops=my-op,{EXAMPLE}"
-    return collforge("build", ops, "--archs", archs, *flags, cwd=folder, **options)
+    return collforge("build", ops, "--ib=off", "--archs", archs, *flags, cwd=folder, **options)
 
 
 def exported(library):
@@ -96,6 +93,11 @@ def test_a_folder_in_ops_is_built_in_and_a_skipped_op_is_recorded(runtime):
     assert "9.0" in ops["allreduce"]["skipped"]
 
 
+def test_off_needs_no_verbs_header_and_holds_no_reference_to_verbs(runtime):
+    need_namespaces()
+    assert verbs_references(runtime.prefix / "lib/libcollforge.so.1") == set()
+
+
 def test_plain_cmake_keeps_its_list_when_it_runs_again_and_cpack_packages(runtime, tmp_path):
     (runtime.source / "ops/extra/op.ini").touch()
     result = run("cmake", "--build", runtime.build, env={"TORCH_CUDA_ARCH_LIST": "9.0"})
@@ -109,7 +111,6 @@ def test_plain_cmake_keeps_its_list_when_it_runs_again_and_cpack_packages(runtim
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
-        ("-DCOLLFORGE_USE_IB=ON", "not available in this version"),
         ("-DCMAKE_CUDA_ARCHITECTURES=80;85", '"85" is not a compute capability'),
         ("-DCOLLFORGE_CUDA=13.77", "never downloads"),
     ],
@@ -144,20 +145,11 @@ def test_text_from_op_ini_stays_text_in_every_format(work):
     assert arguments == [{"name": "send", "type": "in"}, {"name": "recv", "type": "out"}]
 
 
-@pytest.mark.parametrize("variant", ["ib", "noib"])
-def test_the_library_finds_either_runtime_beside_it(work, runtime, tmp_path, variant):
+def test_the_library_exports_only_its_own_names(work, tmp_path):
     run("tar", "-xf", *work.glob("dist/acme*.tar.gz"), "-C", tmp_path)
-    (tmp_path / CPU / f"cu{cuda_major()}-{variant}").symlink_to(runtime.prefix)
     [library] = tmp_path.glob("*/acme*/lib/libcollforge_my_op.so")
     assert exported(library) == ["cf_my_op"]
     assert {"libcollforge.so.1", "libm.so.6"} <= set(dynamic(library, "NEEDED"))
-    result = run(sys.executable, "-c", CALL, library)
-    invalid_argument = "1"
-    assert result.stdout.splitlines() == [
-        invalid_argument,
-        f"{runtime.prefix}/lib/libcollforge.so.1",
-    ]
-    assert result.stderr == ""
 
 
 def test_a_flag_may_be_repeated(work):
@@ -167,6 +159,20 @@ def test_a_flag_may_be_repeated(work):
     [host], [device] = (work.glob(f"build/{side}/*/build.ninja") for side in ["host", "device"])
     assert "-include stdint.h -include stdio.h" in host.read_text()
     assert "-Xptxas -O2 -Xptxas -v -include stdint.h -include stdio.h" in device.read_text()
+
+
+def test_packages_left_with_other_targets_are_named(work, tmp_path):
+    out = shutil.copytree(work / "dist", tmp_path / "dist")
+
+    def named(*flags, **options):
+        error = build(work, "--out", out, *flags, **options).stderr
+        return sorted(line.split()[1] for line in error.splitlines() if "same version" in line)
+
+    others = sorted(str(path) for path in out.glob("acme*") if path.suffix != ".gz")
+    assert len(others) == 3
+    assert named("--package=none") == []
+    assert named("--package=tgz", archs="9.0") == others
+    assert named("--package=none", "--release=2", archs="9.0") == []
 
 
 def test_host_code_is_rebuilt_only_for_a_change(work, tmp_path):
@@ -187,20 +193,6 @@ def test_host_code_is_rebuilt_only_for_a_change(work, tmp_path):
     assert "comm.c.o" in compiled(env={"CFLAGS": "-DANOTHER"})
     env = {"CFLAGS": "-DANOTHER", "C_INCLUDE_PATH": tmp_path}
     assert "comm.c.o" in build(work, "--package=tgz", "--out", tmp_path, env=env).stderr
-
-
-def test_packages_left_with_other_targets_are_named(work, tmp_path):
-    out = shutil.copytree(work / "dist", tmp_path / "dist")
-
-    def named(*flags, **options):
-        error = build(work, "--out", out, *flags, **options).stderr
-        return sorted(line.split()[1] for line in error.splitlines() if "same version" in line)
-
-    others = sorted(str(path) for path in out.glob("acme*") if path.suffix != ".gz")
-    assert len(others) == 3
-    assert named("--package=none") == []
-    assert named("--package=tgz", archs="9.0") == others
-    assert named("--package=none", "--release=2", archs="9.0") == []
 
 
 def configure_against(runtime, source, folder, archs, **options):

@@ -6,10 +6,14 @@ import platform
 import re
 import shutil
 import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 from harness import (
     SOURCE,
+    collforge,
+    compile_steps,
     copy_source,
     cuda_major,
     dynamic,
@@ -17,14 +21,13 @@ from harness import (
     files_in,
     find_cuobjdump,
     run,
+    verbs_references,
     write,
 )
 
 VERSION = (SOURCE / "VERSION").read_text().strip()
 CPU = platform.machine()
 DEB_CPU = {"x86_64": "amd64", "aarch64": "arm64"}[CPU]
-NAME = "collforge-cu13-noib"
-PREFIX = "opt/collforge/cu13-noib"
 OPS = sorted(path.parent.name for path in SOURCE.glob("ops/*/op.ini"))
 TARGETS = ["sm_80", "sm_90", "compute_90"]
 LIST = {"TORCH_CUDA_ARCH_LIST": "7.0;8.0;9.0+PTX", "IGNORE_CUDA_DETECTION": "1"}
@@ -33,6 +36,31 @@ PROGRAM = """
 #include <stdio.h>
 int main(void) { return printf("%s %s", cf_version(), CF_VERSION_STRING) < 0; }
 """
+CALL = """
+import ctypes, sys
+op = ctypes.CDLL(sys.argv[1])
+print(op.cf_my_op(None, None, None, ctypes.c_size_t(0), None))
+print(*{line.split(None, 5)[5].strip() for line in open("/proc/self/maps") if "forge.so.1" in line})
+"""
+
+
+class Variant:
+    def __init__(self, name, dist, unpacked):
+        self.name = name
+        self.package = f"collforge-{name}"
+        self.module = self.package.replace("-", "_")
+        self.prefix = f"opt/collforge/{name}"
+        self.deb = dist / f"{self.package}_{VERSION}-1_{DEB_CPU}.deb"
+        self.dev = dist / f"{self.package}-dev_{VERSION}-1_{DEB_CPU}.deb"
+        self.rpm = dist / f"{self.package}-{VERSION}-1.{CPU}.rpm"
+        self.devel = dist / f"{self.package}-devel-{VERSION}-1.{CPU}.rpm"
+        self.tarball = dist / f"{self.package}-{VERSION}-{CPU}.tar.gz"
+        [self.wheel] = dist.glob(f"{self.module}-{VERSION}-py3-none-manylinux_*_{CPU}.whl")
+        self.files = [self.deb, self.dev, self.rpm, self.devel, self.tarball, self.wheel]
+        run("tar", "-xf", self.tarball, "-C", unpacked)
+        self.tree = unpacked / CPU / name
+        self.library = self.tree / "lib/libcollforge.so.1"
+        self.bench = self.tree / "bin/collforge-bench"
 
 
 class Release:
@@ -40,19 +68,10 @@ class Release:
         self.clone = copy_source(folder / "a clone")
         self.result = run("ci/build", env=LIST, cwd=self.clone)
         self.dist = shutil.copytree(self.clone / "dist", folder / "first")
-        self.deb = self.dist / f"{NAME}_{VERSION}-1_{DEB_CPU}.deb"
-        self.dev = self.dist / f"{NAME}-dev_{VERSION}-1_{DEB_CPU}.deb"
-        self.rpm = self.dist / f"{NAME}-{VERSION}-1.{CPU}.rpm"
-        self.devel = self.dist / f"{NAME}-devel-{VERSION}-1.{CPU}.rpm"
-        self.tarball = self.dist / f"{NAME}-{VERSION}-{CPU}.tar.gz"
-        [self.wheel] = self.dist.glob(
-            f"collforge_cu13_noib-{VERSION}-py3-none-manylinux_*_{CPU}.whl"
-        )
         (folder / "any where").mkdir()
-        run("tar", "-xf", self.tarball, "-C", folder / "any where")
-        self.tree = folder / "any where" / CPU / "cu13-noib"
-        self.library = self.tree / "lib/libcollforge.so.1"
-        self.bench = self.tree / "bin/collforge-bench"
+        self.ib = Variant("cu13-ib", self.dist, folder / "any where")
+        self.noib = Variant("cu13-noib", self.dist, folder / "any where")
+        self.both = [self.ib, self.noib]
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +87,19 @@ def second(release):
     return run("ci/build", "--release", "2", env=LIST, cwd=release.clone)
 
 
+@pytest.fixture(params=["ib", "noib"])
+def variant(release, request):
+    return getattr(release, request.param)
+
+
+@pytest.fixture(scope="module")
+def third(release, second):
+    """Once more with an outside op, into the clone's folder with-op."""
+    collforge("new", release.clone / "my_op")
+    flags = ["--ops", ",".join([*OPS, "my_op"]), "--package=tgz", "--out=with-op"]
+    return run("ci/build", *flags, env=LIST, cwd=release.clone)
+
+
 def glibc_needed(*files):
     versions = run("objdump", "-T", *files).stdout
     return max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", versions))
@@ -79,101 +111,142 @@ def starts(bench):
 
 def test_it_says_what_it_dropped_and_leaves_exactly_these_files(release):
     assert "CUDA 13" in release.result.stderr and "cannot build 7.0" in release.result.stderr
-    packages = [
-        release.deb,
-        release.dev,
-        release.rpm,
-        release.devel,
-        release.tarball,
-        release.wheel,
-    ]
+    packages = release.ib.files + release.noib.files
     fatbins = [f"fatbin/cu13/{op}.fatbin" for op in OPS]
     expected = ["SHA256SUMS", "index.json", *fatbins, *(path.name for path in packages)]
     assert files_in(release.dist) == sorted(expected)
     run("sha256sum", "--check", "--strict", "SHA256SUMS", cwd=release.dist)
 
 
-def test_the_library_embeds_each_fatbin_with_exactly_the_targets(release, tmp_path):
+def test_device_code_is_compiled_once_for_both_variants(release):
+    steps = compile_steps(release.result)
+    assert len(steps) == len(set(steps)) >= 2 * len(OPS)
+
+
+def test_the_library_embeds_each_fatbin_with_exactly_the_targets(release, variant, tmp_path):
     fatbins = [release.dist / f"fatbin/cu13/{op}.fatbin" for op in OPS]
     assert all(fatbin_targets(fatbin) == TARGETS for fatbin in fatbins)
-    run("objcopy", "--dump-section", f".nv_fatbin={tmp_path}/code", release.library, tmp_path / "x")
+    run("objcopy", "--dump-section", f".nv_fatbin={tmp_path}/code", variant.library, tmp_path / "x")
     assert (tmp_path / "code").read_bytes() == b"".join(path.read_bytes() for path in fatbins)
 
 
-def test_cuobjdump_finds_the_code_in_the_library(release):
-    listing = run(find_cuobjdump(), "-lelf", "-lptx", release.library).stdout
+def test_cuobjdump_finds_the_code_in_the_library(variant):
+    listing = run(find_cuobjdump(), "-lelf", "-lptx", variant.library).stdout
     for image in ["sm_80.cubin", "sm_90.cubin", "sm_90.ptx"]:
         assert listing.count(image) == len(OPS)
 
 
-def test_the_tarball_runs_anywhere_and_needs_only_the_c_library(release):
-    assert starts(release.bench)
-    assert dynamic(release.library, "SONAME") == ["libcollforge.so.1"]
-    for name in dynamic(release.library, "NEEDED"):
+def test_the_tarball_runs_anywhere_and_needs_only_the_c_library(release, variant):
+    assert starts(variant.bench)
+    assert dynamic(variant.library, "SONAME") == ["libcollforge.so.1"]
+    for name in dynamic(variant.library, "NEEDED"):
         assert re.match(r"lib(c|dl|pthread|m|rt)\.so|ld-linux", name)
-    assert dynamic(release.bench, "RUNPATH") == ["$ORIGIN/../lib"]
-    for name in files_in(release.tree):
-        assert str(release.clone).encode() not in (release.tree / name).read_bytes(), name
+    assert dynamic(variant.bench, "RUNPATH") == ["$ORIGIN/../lib"]
+    for name in files_in(variant.tree):
+        assert str(release.clone).encode() not in (variant.tree / name).read_bytes(), name
 
 
-def test_labels_index_and_manifest_tell_the_truth(release):
-    glibc = glibc_needed(release.library, release.bench)
-    assert f"manylinux_2_{max(glibc, 28)}_" in release.wheel.name
-    assert run("dpkg-deb", "-f", release.deb, "Depends").stdout == f"libc6 (>= 2.{glibc})\n"
-    assert not re.search("cuda|nvidia", run("rpm", "-qp", "--requires", release.rpm).stdout)
-    assert "libcollforge" not in run("rpm", "-qp", "--provides", release.rpm).stdout
+def test_the_bench_runs_across_two_nodes(variant):
+    flags = ["--memory=host", "--ranks=4", "--nodes=2", "--max=1M", "--json"]
+    # With no adapter the IB variant must settle for TCP by itself. A real one is left alone.
+    env = {"COLLFORGE_TRANSPORT": "tcp" if any(Path("/sys/class").glob("infiniband/*")) else None}
+    rows = json.loads(run(variant.bench, "allreduce", *flags, env=env, timeout=120).stdout)
+    assert rows[-1]["bytes"] == 1 << 20
+    assert all(row["ranks"] == 4 and row["transport"] == "tcp" for row in rows)
+
+
+def test_only_the_ib_library_knows_verbs(release):
+    assert {"libibverbs.so.1", "ibv_open_device"} <= verbs_references(release.ib.library)
+    assert "ibv_" not in run("nm", "--dynamic", release.ib.library).stdout
+    assert verbs_references(release.noib.library) | verbs_references(release.noib.bench) == set()
+    assert [name for name in files_in(release.ib.tree) if re.search("verbs|rdma", name)] == []
+
+
+def test_only_the_ib_runtime_recommends_rdma_core(release):
+    def recommends(package):
+        if package.suffix == ".deb":
+            return run("dpkg-deb", "-f", package, "Recommends").stdout.strip()
+        return run("rpm", "-qp", "--recommends", package).stdout.strip()
+
+    assert recommends(release.ib.deb) == "libibverbs1, ibverbs-providers"
+    assert recommends(release.ib.rpm) == "libibverbs"
+    others = [release.ib.dev, release.ib.devel, release.noib.deb, release.noib.rpm]
+    assert not any(map(recommends, others))
+
+
+def test_the_variants_share_no_file(release):
+    def members(variant):
+        with zipfile.ZipFile(variant.wheel) as wheel:
+            names = wheel.namelist()
+        names += run("tar", "-tf", variant.tarball).stdout.splitlines()
+        names += run("rpm", "-qpl", variant.rpm, variant.devel).stdout.splitlines()
+        for deb in [variant.deb, variant.dev]:
+            names += re.findall(r" \.(/\S*)", run("dpkg-deb", "--contents", deb).stdout)
+        return {name.rstrip("/") for name in names}
+
+    assert members(release.ib) & members(release.noib) == {"/opt", "/opt/collforge", CPU}
+
+
+def test_labels_index_and_manifest_tell_the_truth(release, variant):
+    glibc = glibc_needed(variant.library, variant.bench)
+    assert f"manylinux_2_{max(glibc, 28)}_" in variant.wheel.name
+    assert run("dpkg-deb", "-f", variant.deb, "Depends").stdout == f"libc6 (>= 2.{glibc})\n"
+    assert not re.search(
+        "cuda|nvidia|verbs|rdma", run("rpm", "-qp", "--requires", variant.rpm).stdout
+    )
+    assert "libcollforge" not in run("rpm", "-qp", "--provides", variant.rpm).stdout
 
     index = json.loads((release.dist / "index.json").read_text())
     entries = {entry["name"]: entry for entry in index["files"]}
-    for package in [release.deb, release.rpm, release.wheel]:
+    for package in [variant.deb, variant.rpm, variant.wheel]:
         facts = [
             entries[package.name][key] for key in ["variant", "targets", "min_driver", "glibc"]
         ]
-        assert facts == ["cu13-noib", TARGETS, "580", f"2.{glibc}"]
+        assert facts == [variant.name, TARGETS, "580", f"2.{glibc}"]
     assert entries["fatbin/cu13/gather.fatbin"]["variant"] == "cu13"
 
-    manifest = json.loads((release.tree / "share/collforge/manifest.json").read_text())
+    manifest = json.loads((variant.tree / "share/collforge/manifest.json").read_text())
     assert (manifest["format"], manifest["variant"], manifest["min_driver"]) == (
         1,
-        "cu13-noib",
+        variant.name,
         "580",
     )
     assert {op["name"]: op["targets"] for op in manifest["ops"]} == dict.fromkeys(OPS, TARGETS)
 
 
-def test_a_program_builds_with_pkg_config(release, tmp_path):
-    tree = shutil.copytree(release.tree, tmp_path / "moved", symlinks=True)
+def test_a_program_builds_with_pkg_config(variant, tmp_path):
+    tree = shutil.copytree(variant.tree, tmp_path / "moved", symlinks=True)
     env = {"PKG_CONFIG_PATH": tree / "lib/pkgconfig", "LD_LIBRARY_PATH": tree / "lib"}
     flags = run("pkg-config", "--cflags", "--libs", "collforge", env=env).stdout.split()
     run("cc", write(tmp_path / "main.c", PROGRAM), *flags, "-o", tmp_path / "main")
     assert run(tmp_path / "main", env=env).stdout == f"{VERSION} {VERSION}"
 
 
-def test_the_modulefile_finds_its_tree_through_a_link(release, tmp_path):
-    link = tmp_path / "cu13-noib"
-    link.symlink_to(release.tree / "share/modulefiles/collforge/cu13-noib")
+def test_the_modulefile_finds_its_tree_through_a_link(variant, tmp_path):
+    link = tmp_path / variant.name
+    link.symlink_to(variant.tree / "share/modulefiles/collforge" / variant.name)
     loader = """
         proc module-whatis args {}; proc conflict args {}
         proc prepend-path {name value} { puts "$name=$value" }
         source [set ModulesCurrentModulefile [lindex $argv 0]]
     """
     lines = run("tclsh", write(tmp_path / "load.tcl", loader), link).stdout.splitlines()
-    assert {f"PATH={release.tree}/bin", f"LD_LIBRARY_PATH={release.tree}/lib"} <= set(lines)
+    assert {f"PATH={variant.tree}/bin", f"LD_LIBRARY_PATH={variant.tree}/lib"} <= set(lines)
 
 
 def test_a_new_release_compiles_nothing(second):
     assert not re.search("Compiling|Assembling|Building C|Linking", second.stderr)
 
 
-def test_the_wheel_installs_runs_and_upgrades(release, second, tmp_path):
-    run(sys.executable, "-m", "wheel", "unpack", release.wheel, "-d", tmp_path)  # checks RECORD
+def test_the_wheel_installs_runs_and_upgrades(release, variant, second, tmp_path):
+    run(sys.executable, "-m", "wheel", "unpack", variant.wheel, "-d", tmp_path)  # checks RECORD
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"]
-    run(*pip, "install", "--no-index", release.wheel)
-    [bench] = tmp_path.glob("venv/lib/*/site-packages/collforge_cu13_noib/bin/collforge-bench")
+    run(*pip, "install", "--no-index", variant.wheel)
+    [bench] = tmp_path.glob(f"venv/lib/*/site-packages/{variant.module}/bin/collforge-bench")
     assert starts(bench)
-    run(*pip, "install", "--no-index", "--upgrade", "-f", release.clone / "dist", NAME)
-    assert f"Version: {VERSION}.post2" in run(*pip, "show", NAME).stdout
+    run(*pip, "install", "--no-index", "--upgrade", "-f", release.clone / "dist", variant.package)
+    assert f"Version: {VERSION}.post2" in run(*pip, "show", variant.package).stdout
 
 
 def test_the_debs_install_upgrade_and_leave_nothing(release, second, tmp_path):
@@ -184,18 +257,19 @@ def test_the_debs_install_upgrade_and_leave_nothing(release, second, tmp_path):
     # The empty root has no libc6, and no shell to run the scripts in.
     forced = "--force-depends,script-chrootless,not-root,bad-path"
     dpkg = ["dpkg", f"--root={root}", f"--log={root}/var/log/dpkg", forced]
-    run(*dpkg, "--install", release.deb, release.dev)
-    assert files_in(root / PREFIX) == files_in(release.tree)
-    assert starts(root / PREFIX / "bin/collforge-bench")
+    default = root / "etc/alternatives/collforge-bench"
+    for variant in release.both:
+        run(*dpkg, "--install", variant.deb, variant.dev)
+        assert files_in(root / variant.prefix) == files_in(variant.tree)
+        assert starts(root / variant.prefix / "bin/collforge-bench")
 
     run(*dpkg, "--install", *release.clone.glob("dist/*-2_*.deb"))
-    assert f"Version: {VERSION}-2" in run(*dpkg, "--status", NAME).stdout
-    assert (root / "usr/bin/collforge-bench").is_symlink()
-    assert (
-        os.readlink(root / "etc/alternatives/collforge-bench") == f"/{PREFIX}/bin/collforge-bench"
-    )
-
-    run(*dpkg, "--remove", NAME, f"{NAME}-dev")
+    # IB is the default while it is there.
+    for variant in release.both:
+        assert f"Version: {VERSION}-2" in run(*dpkg, "--status", variant.package).stdout
+        assert (root / "usr/bin/collforge-bench").is_symlink()
+        assert os.readlink(default) == f"/{variant.prefix}/bin/collforge-bench"
+        run(*dpkg, "--remove", variant.package, f"{variant.package}-dev")
     assert not (root / "opt/collforge").exists()
     assert not list((root / "usr/bin").iterdir())
 
@@ -204,12 +278,33 @@ def test_the_rpms_install_upgrade_and_leave_nothing(release, second, tmp_path):
     if os.geteuid() != 0:
         pytest.skip("rpm --root needs root")
     rpm = ["rpm", f"--root={tmp_path}", "--dbpath=/db"]
-    run(*rpm, "--install", "--nodeps", "--noscripts", release.rpm, release.devel)
-    assert files_in(tmp_path / PREFIX) == files_in(release.tree)
-    assert (
-        tmp_path / PREFIX / "lib/libcollforge.so.1"
-    ).read_bytes() == release.library.read_bytes()
+    for variant in release.both:
+        run(*rpm, "--install", "--nodeps", "--noscripts", variant.rpm, variant.devel)
+        tree = tmp_path / variant.prefix
+        assert files_in(tree) == files_in(variant.tree)
+        assert (tree / "lib/libcollforge.so.1").read_bytes() == variant.library.read_bytes()
     run(*rpm, "--upgrade", "--nodeps", "--noscripts", *release.clone.glob("dist/*-2.*.rpm"))
-    assert run(*rpm, "--query", NAME).stdout == f"{NAME}-{VERSION}-2.{CPU}\n"
-    run(*rpm, "--erase", "--noscripts", NAME, f"{NAME}-devel")
+    for name in [variant.package for variant in release.both]:
+        assert run(*rpm, "--query", name).stdout == f"{name}-{VERSION}-2.{CPU}\n"
+        run(*rpm, "--erase", "--noscripts", name, f"{name}-devel")
     assert not (tmp_path / "opt/collforge").exists()
+
+
+def test_an_outside_op_is_built_once_for_both_variants(third):
+    steps = compile_steps(third)
+    assert len(steps) == len(set(steps)) >= 2
+    assert all(step.startswith("my_op ") for step in steps)
+    assert len(re.findall(r"Building C .*/my_op\.c\.o", third.stderr)) == 1
+    assert third.stdout.count("/my-op-cu13-") == 1
+
+
+def test_an_outside_op_works_with_either_variant(release, variant, third, tmp_path):
+    for tarball in [variant.tarball, *release.clone.glob("with-op/my-op-*.tar.gz")]:
+        run("tar", "-xf", tarball, "-C", tmp_path)
+    result = run(
+        sys.executable, "-c", CALL, tmp_path / CPU / "my-op-cu13/lib/libcollforge_my_op.so"
+    )
+    invalid_argument = "1"
+    runtime = tmp_path / CPU / variant.name / "lib/libcollforge.so.1"
+    assert result.stdout.splitlines() == [invalid_argument, str(runtime)]
+    assert result.stderr == ""
