@@ -103,7 +103,7 @@ build_builder() {
 
 # What ci/test and ci/lint both need. The builder fetches a toolkit, CMake and Ninja if need be.
 need_test_tools() {
-    need cmocka.h:libcmocka-dev
+    need cmocka.h:libcmocka-dev infiniband/verbs.h:libibverbs-dev
     need_python_tools
     build_builder
     "$root/build/bin/collforge" fetch --archs 9.0 --package none >&2
