@@ -3,19 +3,33 @@
 /* More than any GPU holds, and less than a place in a signature can express. */
 #define BYTES_MAX (UINT64_C(1) << 50)
 
+static enum cf_refusal check_path(const cf_comm *comm, const struct cf_module *module,
+                                  cf_memory memory)
+{
+    if (memory != CF_MEMORY_HOST && memory != CF_MEMORY_GPU)
+        return cf_fail(CF_REFUSAL_MEMORY, "%d is no cf_memory", (int)memory);
+    if (memory == CF_MEMORY_HOST)
+        return module->run ? CF_REFUSAL_NONE
+                           : cf_fail(CF_REFUSAL_NO_PATH, "the op takes GPU memory only");
+    if (comm->path == CF_PATH_NONE)
+        return cf_fail(CF_REFUSAL_NO_GPU, "the communicator takes host memory only, as %s",
+                       comm->why_no_gpu);
+    if (comm->path == CF_PATH_RELAY && !module->relay)
+        return cf_fail(CF_REFUSAL_NO_PATH,
+                       "the op has no relay kernel, so it runs only between GPUs of one node that "
+                       "map each other");
+    return CF_REFUSAL_NONE;
+}
+
 static enum cf_refusal check_values(const cf_comm *comm, const cf_call *call)
 {
-    if (call->memory == CF_MEMORY_HOST)
-        return cf_fail(CF_REFUSAL_MEMORY, "this version takes GPU memory only");
-    if (call->memory != CF_MEMORY_GPU)
-        return cf_fail(CF_REFUSAL_MEMORY, "%d is no cf_memory", (int)call->memory);
     if (!cf_dtype_name(call->dtype))
         return cf_fail(CF_REFUSAL_TYPE, "%d is no cf_dtype", (int)call->dtype);
     if (!cf_redop_name(call->redop))
         return cf_fail(CF_REFUSAL_TYPE, "%d is no cf_redop", (int)call->redop);
-    if (call->root < 0 || call->root >= comm->bootstrap.ranks)
+    if (call->root < 0 || call->root >= comm->layout.ranks)
         return cf_fail(CF_REFUSAL_ROOT, "the root is %d, but the ranks are 0 to %d", call->root,
-                       comm->bootstrap.ranks - 1);
+                       comm->layout.ranks - 1);
     if (cf_bytes(1, call->count, call->dtype) > BYTES_MAX || call->send.bytes > BYTES_MAX ||
         call->recv.bytes > BYTES_MAX)
         return cf_fail(CF_REFUSAL_SIZE, "the count %zu is more than any memory holds", call->count);
@@ -72,12 +86,13 @@ static enum cf_refusal check_overlap(const cf_call *call)
                    call->in_place_offset);
 }
 
-enum cf_refusal cf_call_check(const cf_comm *comm, const cf_call *call, bool capturing)
+enum cf_refusal cf_call_check(const cf_comm *comm, const struct cf_module *module,
+                              const cf_call *call, const struct cf_gpu *gpu)
 {
-    /* Memory that a graph allocates does not exist yet while it is captured. */
-    const struct cf_gpu *gpu = capturing ? NULL : &comm->gpu;
-    enum cf_refusal refusal = check_values(comm, call);
+    enum cf_refusal refusal = check_path(comm, module, call->memory);
 
+    if (!refusal)
+        refusal = check_values(comm, call);
     if (!refusal)
         refusal = check_buffer(&call->send, "send", call->dtype, gpu);
     if (!refusal)

@@ -5,7 +5,9 @@
 #include "runtime/signature.h"
 
 /* A refusal also sets the thread's last error, with more detail than the other ranks get. */
-enum cf_refusal cf_call_check(const cf_comm *comm, const cf_call *call, bool capturing);
+/* With a `gpu`, the driver is asked whether that reaches the buffers. */
+enum cf_refusal cf_call_check(const cf_comm *comm, const struct cf_module *module,
+ const cf_call *call, const struct cf_gpu *gpu);
 
 enum cf_refusal cf_plan_check(const cf_comm *comm, const struct cf_module *module,
                               const cf_plan *plan);

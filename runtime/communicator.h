@@ -4,31 +4,45 @@
 
 #include <pthread.h>
 
-#include "base/settings.h"
 #include "runtime/gpu/order.h"
+#include "runtime/gpu/proxy.h"
 #include "runtime/gpu/window.h"
+#include "runtime/join.h"
 #include "runtime/modules.h"
+
+/* How calls on GPU memory run. It is the same on all ranks. */
+enum cf_gpu_path {
+    CF_PATH_NONE,    /* they are refused */
+    CF_PATH_KERNELS, /* one node whose GPUs map each other: the ops' kernels do it all */
+    CF_PATH_RELAY    /* a proxy thread runs the ops' host algorithms */
+};
 
 /* Where a rank runs. Ranks with equal `process` share an address space. */
 struct cf_placement {
     uint64_t process[2];
     CUcontext context;
-    CUuuid gpu;
 };
 
 struct cf_comm {
     struct cf_patience patience;
     struct cf_patience bootstrap_patience; /* the same, but ended by an abort */
-    struct cf_bootstrap bootstrap;
-    struct cf_gpu gpu;
+    struct cf_layout layout;
+    struct cf_bootstrap bootstrap; /* of the node */
     struct cf_modules modules;
+    struct cf_flow flow;
+
+    enum cf_gpu_path path;
+    char why_no_gpu[CF_MESSAGE_MAX / 2];
+    struct cf_gpu gpu;
     struct cf_window window;
     struct cf_order order;
-
-    struct cf_placement placements[CF_MAX_RANKS];
     unsigned context_ranks; /* ranks in this rank's context, itself included */
     cf_limits limits;       /* all but the switch points, which are each module's */
-    cf_launch launch;       /* the fields that are the same for every call */
+    struct cf_proxy proxy;
+
+    /* For CF_PATH_KERNELS. */
+    struct cf_placement placements[CF_MAX_RANKS];
+    cf_launch launch; /* the fields that are the same for every call */
 
     cf_region *regions;
     uint64_t region_serial;
@@ -42,29 +56,38 @@ cf_status cf_comm_result(cf_comm *comm, cf_status status);
 
 cf_status cf_comm_fail_null(const char *function);
 
+/* Collective, with the same result on all ranks: everything for calls on GPU memory but a test. */
+cf_status cf_comm_open_gpu(cf_comm *comm, const struct cf_job *job, int device, cf_status own);
+
 bool cf_comm_shares_process(const cf_comm *comm, int rank);
 bool cf_comm_shares_context(const cf_comm *comm, int rank);
 
-/* The rest need cf_gpu_enter. */
-
-/* Collective: from a joined bootstrap to a tested communicator. */
-cf_status cf_comm_set_up(cf_comm *comm, const struct cf_settings *settings);
-
-/* Runs the agreement alone, on the runtime's own stream: every rank writes to every other. */
-cf_status cf_comm_launch_test(cf_comm *comm, uint64_t timeout_ns);
-
-/* The error that kernels or cf_comm_abort have left, if any. */
-cf_status cf_comm_check(const cf_comm *comm);
+/* The error that calls or cf_comm_abort have left, if any. */
+cf_status cf_comm_check(cf_comm *comm);
 
 static inline bool cf_status_lasts(cf_status status)
 {
     return status != CF_OK && status != CF_ERROR_MISMATCH && status != CF_ERROR_REFUSED;
 }
 
+/* The rest need cf_gpu_enter. */
+
+/* Collective: starts the proxy if there is to be one, and tests the path with a call. */
+cf_status cf_comm_start_gpu(cf_comm *comm, struct cf_bootstrap *world);
+
+/*
+ * Queues a call on its stream. One that this rank cannot take is queued too, to tell the others,
+ * and gives CF_ERROR_REFUSED with only the cause as its message.
+ */
+cf_status cf_comm_enqueue(cf_comm *comm, const struct cf_module *module, const cf_call *call);
+
+/* On the runtime's own stream: every rank writes to memory that every other of its node reads. */
+cf_status cf_comm_launch_test(cf_comm *comm, uint64_t timeout_ns);
+
 /* Aborts, leaving the thread's last error as it is. */
 CUresult cf_comm_break(cf_comm *comm);
 
-/* Tells the peers that this rank, whose calls have all ended, will make no more. */
+/* Tells the peers' kernels that this rank, whose calls have all ended, will make no more. */
 cf_status cf_comm_leave(cf_comm *comm);
 
 /* Waits until the calls issued so far have ended, well or not. */

@@ -77,9 +77,29 @@ static cf_status load_image(struct cf_module *module, const struct cf_gpu *gpu)
     return cf_driver_check(cf_cu.module_load(&module->handle, image->begin), what);
 }
 
+static cf_status load_kernel(const struct cf_module *module, const char *name, CUfunction *kernel)
+{
+    int blocks = 0;
+    char what[256];
+    CUresult result = cf_cu.module_function(kernel, module->handle, name);
+
+    if (result == CUDA_SUCCESS)
+        result = cf_cu.occupancy(&blocks, *kernel, CF_MAX_THREADS, 0);
+    if (result != CUDA_SUCCESS) {
+        snprintf(what, sizeof what, "load the kernel %s of %s", name, module->op->name);
+        return cf_driver_check(result, what);
+    }
+    if (blocks < 1)
+        return cf_fail(CF_ERROR_UNSUPPORTED,
+                       "the kernel %s of %s cannot run %d threads: declare it with CF_KERNEL", name,
+                       module->op->name, CF_MAX_THREADS);
+    return CF_OK;
+}
+
 static cf_status load_kernels(struct cf_module *module)
 {
     const cf_op *op = module->op;
+    cf_status status = CF_OK;
 
     do
         module->kernel_count++;
@@ -87,47 +107,43 @@ static cf_status load_kernels(struct cf_module *module)
     module->kernels = (CUfunction *)calloc(module->kernel_count, sizeof(CUfunction));
     if (!module->kernels)
         return cf_fail_memory();
-    for (unsigned i = 0; i < module->kernel_count; i++) {
-        int blocks = 0;
-        char what[256];
-        CUresult result =
-            cf_cu.module_function(&module->kernels[i], module->handle, op->kernels[i]);
-
-        if (result == CUDA_SUCCESS)
-            result = cf_cu.occupancy(&blocks, module->kernels[i], CF_MAX_THREADS, 0);
-        if (result != CUDA_SUCCESS) {
-            snprintf(what, sizeof what, "load the kernel %s of %s", op->kernels[i], op->name);
-            return cf_driver_check(result, what);
-        }
-        if (blocks < 1)
-            return cf_fail(CF_ERROR_UNSUPPORTED,
-                           "the kernel %s of %s cannot run %d threads: declare it with CF_KERNEL",
-                           op->kernels[i], op->name, CF_MAX_THREADS);
-    }
-    return CF_OK;
+    for (unsigned i = 0; i < module->kernel_count && status == CF_OK; i++)
+        status = load_kernel(module, op->kernels[i], &module->kernels[i]);
+    if (status == CF_OK && module->run && op->relay)
+        status = load_kernel(module, op->relay, &module->relay);
+    return status;
 }
 
-cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu)
+cf_status cf_modules_list(struct cf_modules *modules)
 {
     const cf_op *ops[CF_MAX_OPS];
     size_t count = cf_registry_list(ops);
 
     for (size_t i = 0; i < count; i++) {
-        struct cf_module *module = &modules->items[modules->count];
-        cf_status status;
+        bool has_flow = ops[i]->size >= offsetof(cf_op, relay) + sizeof ops[i]->relay;
 
-        if (!ops[i]->image->begin)
-            continue;
-        modules->count++;
-        module->op = ops[i];
-        status = load_image(module, gpu);
+        if (ops[i]->image->begin)
+            modules->items[modules->count++] =
+                (struct cf_module){ops[i], .run = has_flow ? ops[i]->run : NULL};
+    }
+    if (modules->count == 0)
+        return cf_fail(CF_ERROR_NOT_BUILT, "this package holds no op: build it with one or more");
+    return CF_OK;
+}
+
+cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu)
+{
+    for (size_t i = 0; i < modules->count; i++) {
+        struct cf_module *module = &modules->items[i];
+        cf_status status = load_image(module, gpu);
+
         if (status == CF_OK)
             status = load_kernels(module);
         if (status != CF_OK)
             return status;
+        if (module->relay)
+            modules->relay = module->relay;
     }
-    if (modules->count == 0)
-        return cf_fail(CF_ERROR_NOT_BUILT, "this package holds no op: build it with one or more");
     return CF_OK;
 }
 

@@ -1,4 +1,4 @@
-/* The ops of one communicator, with their kernels loaded. */
+/* The ops of one communicator, and their kernels. */
 #ifndef CF_RUNTIME_MODULES_H
 #define CF_RUNTIME_MODULES_H
 
@@ -7,9 +7,11 @@
 
 struct cf_module {
     const cf_op *op;
+    void (*run)(const cf_call *call, cf_flow *flow); /* NULL if it has none */
     CUmodule handle;
     CUfunction *kernels;
     unsigned kernel_count;
+    CUfunction relay; /* NULL if it has none */
     size_t switch_points[CF_SWITCH_POINTS];
 };
 
@@ -17,7 +19,10 @@ struct cf_module {
 struct cf_modules {
     struct cf_module items[CF_MAX_OPS];
     size_t count;
+    CUfunction relay; /* any op's, for calls that move no data */
 };
+
+cf_status cf_modules_list(struct cf_modules *modules);
 
 /* Loads every kernel now, so that no call has to. cf_modules_unload undoes as much as was done. */
 cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu);

@@ -82,10 +82,11 @@ void cf_regions_free(cf_comm *comm)
 static cf_status withdraw(cf_comm *comm, cf_region **link)
 {
     cf_region *region = *link;
-    cf_status status;
+    cf_status status = CF_OK;
 
     *link = region->next;
-    status = publish(comm, region->slot, &(cf_region_entry){0});
+    if (comm->path == CF_PATH_KERNELS)
+        status = publish(comm, region->slot, &(cf_region_entry){0});
     free_region(region);
     return status;
 }
@@ -172,7 +173,14 @@ static cf_status register_region(cf_comm *comm, void *buffer, size_t bytes, cf_r
         status = region ? cf_fail(CF_ERROR_ARGUMENT, "cf_comm_register: region is NULL")
                         : cf_fail_memory();
         free(region);
-        return cf_bootstrap_agree(&comm->bootstrap, status);
+        return comm->path == CF_PATH_KERNELS ? cf_bootstrap_agree(&comm->bootstrap, status)
+                                             : status;
+    }
+    /* Only the ops' own kernels reach into other ranks' buffers. */
+    if (comm->path != CF_PATH_KERNELS) {
+        region->next = comm->regions;
+        *result = comm->regions = region;
+        return CF_OK;
     }
     region->address = (uintptr_t)buffer;
     region->bytes = bytes;

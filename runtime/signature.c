@@ -8,13 +8,14 @@
 enum {
     REDOP_AT = 32,
     DTYPE_AT = 40,
-    OP_AT = 48
+    OP_AT = 48,
+    MEMORY_AT = 56
 };
 
-void cf_signature_pack(uint64_t signature[CF_FIELDS], size_t op, const cf_call *call,
+void cf_signature_pack(uint64_t signature[CF_FIELD_SEND], size_t op, const cf_call *call,
                        const cf_plan *plan, enum cf_refusal refusal)
 {
-    signature[CF_FIELD_CALL] = (uint64_t)op << OP_AT | (uint64_t)(uint8_t)call->dtype << DTYPE_AT |
+    signature[CF_FIELD_CALL] = (uint64_t)(uint8_t)call->memory << MEMORY_AT | (uint64_t)op << OP_AT | (uint64_t)(uint8_t)call->dtype << DTYPE_AT |
                                (uint64_t)(uint8_t)call->redop << REDOP_AT | (uint32_t)call->root;
     signature[CF_FIELD_COUNT] = call->count;
     signature[CF_FIELD_DETAIL] = call->detail;
@@ -23,18 +24,32 @@ void cf_signature_pack(uint64_t signature[CF_FIELDS], size_t op, const cf_call *
     signature[CF_FIELD_REFUSAL] = refusal;
 }
 
+struct cf_errand cf_errand_of(const struct cf_modules *modules, const struct cf_module *module,
+                              const cf_call *call, enum cf_refusal refusal)
+{
+    struct cf_errand errand = {.call = call, .switch_points = module->switch_points};
+
+    if (!refusal && call->count > 0)
+        errand.run = module->run;
+    cf_signature_pack(errand.signature.field, (size_t)(module - modules->items), call,
+                      &(cf_plan){0}, refusal);
+    return errand;
+}
+
 static const char *refusal_text(uint64_t refusal)
 {
     static const char *const texts[] = {
-        [CF_REFUSAL_LATCHED] = "cf_comm_sync has yet to report an earlier error there",
+        [CF_REFUSAL_EARLIER] = "cf_comm_sync has yet to report an earlier error there",
         [CF_REFUSAL_OP] = "the op does not accept its arguments",
-        [CF_REFUSAL_MEMORY] = "its kind of memory is not supported",
+        [CF_REFUSAL_MEMORY] = "its kind of memory is unknown",
         [CF_REFUSAL_TYPE] = "its type or reduction is unknown",
         [CF_REFUSAL_ROOT] = "its root is not a rank",
         [CF_REFUSAL_SIZE] = "its count is too large",
         [CF_REFUSAL_BUFFER] = "a buffer is NULL, misaligned or not GPU memory",
         [CF_REFUSAL_OVERLAP] = "its buffers overlap without being in place",
         [CF_REFUSAL_STREAM] = "it cannot launch on the stream that it was given",
+        [CF_REFUSAL_NO_GPU] = "the communicator takes host memory only",
+        [CF_REFUSAL_NO_PATH] = "the op runs only between GPUs of one node that map each other",
     };
 
     return refusal < CF_COUNT_OF(texts) ? texts[refusal] : "its reason is unknown here";
@@ -46,15 +61,18 @@ static void describe(const cf_comm *comm, int rank, const uint64_t *own, const u
 {
     uint64_t call = own[CF_FIELD_CALL];
     uint64_t differing = call ^ other[CF_FIELD_CALL];
-    size_t op = call >> OP_AT;
+    size_t op = (uint8_t)(call >> OP_AT);
     const char *dtype = cf_dtype_name((cf_dtype)(uint8_t)(call >> DTYPE_AT));
     const char *redop = cf_redop_name((cf_redop)(uint8_t)(call >> REDOP_AT));
 
-    cf_bootstrap_name(&comm->bootstrap, rank, message);
+    cf_layout_name(&comm->layout, rank, message);
     cf_text_append(message, CF_MESSAGE_MAX, " called %s with count %" PRIu64 ", type %s",
                    op < comm->modules.count ? comm->modules.items[op].op->name : "an unknown op",
                    own[CF_FIELD_COUNT], dtype ? dtype : "unknown");
-    if (differing >> OP_AT)
+    if (differing >> MEMORY_AT)
+        cf_text_append(message, CF_MESSAGE_MAX, ", %s memory",
+                       call >> MEMORY_AT == CF_MEMORY_HOST ? "host" : "GPU");
+    if ((uint8_t)(differing >> OP_AT))
         return;
     if ((uint8_t)(differing >> REDOP_AT))
         cf_text_append(message, CF_MESSAGE_MAX, ", reduction %s", redop ? redop : "unknown");
@@ -67,34 +85,18 @@ static void describe(const cf_comm *comm, int rank, const uint64_t *own, const u
         cf_text_append(message, CF_MESSAGE_MAX, ", plan %#" PRIx64, own[CF_FIELD_PLAN]);
 }
 
-static bool differ(const uint64_t *a, const uint64_t *b)
+cf_status cf_verdict_explain(const cf_comm *comm, uint64_t call, const struct cf_verdict *verdict)
 {
-    for (int field = 0; field < CF_FIELD_SEND; field++)
-        if (a[field] != b[field])
-            return true;
-    return false;
-}
-
-cf_status cf_signature_explain(const cf_comm *comm, const cf_report *report)
-{
-    int ranks = comm->bootstrap.ranks;
     char message[CF_MESSAGE_MAX] = "";
-    int odd = 0;
 
-    for (int rank = 0; rank < ranks; rank++) {
-        uint64_t refusal = report->signature[rank][CF_FIELD_REFUSAL];
-
-        if (refusal == CF_REFUSAL_NONE)
-            continue;
-        cf_bootstrap_name(&comm->bootstrap, rank, message);
-        return cf_fail(CF_ERROR_REFUSED, "call %" PRIu64 ": %s refused it: %s", report->latched,
-                       message, refusal_text(refusal));
+    if (cf_verdict_is_refusal(verdict)) {
+        cf_layout_name(&comm->layout, verdict->odd_rank, message);
+        return cf_fail(CF_ERROR_REFUSED, "call %" PRIu64 ": %s refused it: %s", call, message,
+                       refusal_text(verdict->odd.field[CF_FIELD_REFUSAL]));
     }
-    while (odd < ranks - 1 && !differ(report->signature[0], report->signature[odd]))
-        odd++;
-    describe(comm, 0, report->signature[0], report->signature[odd], message);
+    describe(comm, verdict->first_rank, verdict->first.field, verdict->odd.field, message);
     cf_text_append(message, sizeof message, ", but ");
-    describe(comm, odd, report->signature[odd], report->signature[0], message);
+    describe(comm, verdict->odd_rank, verdict->odd.field, verdict->first.field, message);
     return cf_fail(CF_ERROR_MISMATCH, "call %" PRIu64 ": %s; every rank must make the same call",
-                   report->latched, message);
+                   call, message);
 }

@@ -7,21 +7,28 @@
 /* Why a rank refuses a call. These travel between ranks, so the values are fixed. */
 enum cf_refusal {
     CF_REFUSAL_NONE,
-    CF_REFUSAL_OP = CF_REFUSAL_LATCHED + 1,
+    CF_REFUSAL_EARLIER = CF_REFUSAL_LATCHED,
+    CF_REFUSAL_OP,
     CF_REFUSAL_MEMORY,
     CF_REFUSAL_TYPE,
     CF_REFUSAL_ROOT,
     CF_REFUSAL_SIZE,
     CF_REFUSAL_BUFFER,
     CF_REFUSAL_OVERLAP,
-    CF_REFUSAL_STREAM
+    CF_REFUSAL_STREAM,
+    CF_REFUSAL_NO_GPU,
+    CF_REFUSAL_NO_PATH
 };
 
 /* Fills the fields that must be equal. `op` is the index of the op's module. */
-void cf_signature_pack(uint64_t signature[CF_FIELDS], size_t op, const cf_call *call,
+void cf_signature_pack(uint64_t signature[CF_FIELD_SEND], size_t op, const cf_call *call,
                        const cf_plan *plan, enum cf_refusal refusal);
 
-/* The error for the signatures of a call whose verdict was no. */
-cf_status cf_signature_explain(const cf_comm *comm, const cf_report *report);
+/* A call as the host's engine takes it, but for its patience and queue. */
+struct cf_errand cf_errand_of(const struct cf_modules *modules, const struct cf_module *module,
+                              const cf_call *call, enum cf_refusal refusal);
+
+/* The error for a verdict of no. */
+cf_status cf_verdict_explain(const cf_comm *comm, uint64_t call, const struct cf_verdict *verdict);
 
 #endif

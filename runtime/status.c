@@ -1,5 +1,6 @@
-/* How stream-ordered errors reach the caller: status, sync and abort. */
+/* How errors that outlast a call reach the caller: status, sync and abort. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "runtime/signature.h"
@@ -7,55 +8,130 @@
 /* How long aborted kernels get to end, and how much longer than a kernel the host waits. */
 #define GRACE_NS (5 * CF_SECOND)
 
+/* Why a communicator is beyond use, whether a kernel or the host has found out. */
+struct breakage {
+    cf_status status;
+    uint64_t call; /* 0 if this rank was in none */
+    int origin;
+    int awaited;
+    unsigned also_awaited; /* a bit per rank */
+    bool left;             /* the awaited rank has destroyed its communicator */
+};
+
 static uint64_t load(const uint64_t *word)
 {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
-/* Takes apart a CF_BROKEN word. */
-static cf_status explain_broken(const cf_comm *comm, uint64_t broken)
+static cf_report *report_of(const cf_comm *comm)
 {
-    const cf_report *report = &comm->gpu.pinned->report;
-    cf_status status = (cf_status)(uint8_t)broken;
-    int origin = (int)((broken >> 8) % CF_MAX_RANKS);
-    unsigned awaited = 1U << (broken >> 16) % CF_MAX_RANKS;
-    char message[CF_MESSAGE_MAX] = "";
-
-    if (status == CF_ERROR_PEER) {
-        cf_bootstrap_names(&comm->bootstrap, awaited, message);
-        return cf_fail(status, "call %" PRIu64 ": %s has left the communicator without making it",
-                       broken >> 24, message);
-    }
-    cf_bootstrap_name(&comm->bootstrap, origin, message);
-    if (status != CF_ERROR_TIMEOUT)
-        return cf_fail(CF_ERROR_ABORTED, "%s aborted the communicator", message);
-    for (int rank = 0; rank < comm->bootstrap.ranks && origin == comm->bootstrap.rank; rank++)
-        awaited |= __atomic_load_n(&report->awaited[rank], __ATOMIC_RELAXED) << rank;
-    cf_text_append(message, sizeof message, " timed out waiting for ");
-    cf_bootstrap_names(&comm->bootstrap, awaited, message);
-    return cf_fail(CF_ERROR_TIMEOUT,
-                   "call %" PRIu64 ": %s; if that is only slow, raise COLLFORGE_TIMEOUT",
-                   broken >> 24, message);
+    return comm->path == CF_PATH_KERNELS ? &comm->gpu.pinned->report : NULL;
 }
 
-cf_status cf_comm_check(const cf_comm *comm)
+/* Takes apart a CF_BROKEN word. */
+static struct breakage found_by_kernel(const cf_comm *comm, uint64_t broken)
 {
-    const cf_report *report = &comm->gpu.pinned->report;
-    uint64_t broken = load(&report->broken);
-    char first[CF_MESSAGE_MAX] = "";
-    cf_status status = CF_OK;
+    struct breakage found = {
+        .status = (cf_status)(uint8_t)broken,
+        .call = broken >> 24,
+        .origin = (uint8_t)(broken >> 8) % comm->layout.ranks,
+        .awaited = (uint8_t)(broken >> 16) % comm->layout.ranks,
+        .left = (uint8_t)broken == CF_ERROR_PEER,
+    };
 
-    if (!broken)
-        broken = load(&report->abort);
-    if (load(&report->latched) != load(&report->cleared))
-        status = cf_signature_explain(comm, report);
-    if (!broken)
-        return status;
+    for (int rank = 0; rank < comm->layout.ranks && found.origin == comm->layout.rank; rank++)
+        found.also_awaited |= __atomic_load_n(&report_of(comm)->awaited[rank], __ATOMIC_RELAXED)
+                              << rank;
+    found.also_awaited &= ~(1U << found.awaited);
+    return found;
+}
+
+static struct breakage find_breakage(cf_comm *comm)
+{
+    struct cf_flow *flow = &comm->flow;
+    uint64_t failed_call = load(&flow->failed_call);
+    uint64_t call = failed_call ? failed_call - flow->test_calls : 0;
+    uint64_t departure = load(&flow->departure);
+    uint64_t cause;
+
+    if (report_of(comm) && load(&report_of(comm)->broken))
+        return found_by_kernel(comm, load(&report_of(comm)->broken));
+    if (departure)
+        return (struct breakage){CF_ERROR_PEER, call, .awaited = cf_alarm_rank(departure),
+                                 .left = true};
+    /* A kernel that gave up before the proxy ever heard of it. */
+    if (comm->proxy.running && cf_queue_is_stopped(&comm->proxy.queue))
+        cf_alarm_break(cf_flow_alarm(flow),
+                       cf_alarm_cause(CF_ERROR_DRIVER, comm->layout.rank, comm->layout.rank));
+    cause = load(&cf_flow_alarm(flow)->broken);
+    return (struct breakage){cf_alarm_status(cause), call, cf_alarm_origin(cause),
+                             .awaited = cf_alarm_rank(cause)};
+}
+
+static cf_status explain_breakage(const cf_comm *comm, const struct breakage *found)
+{
+    char message[CF_MESSAGE_MAX] = "";
+
+    if (found->call && found->status != CF_ERROR_ABORTED)
+        cf_text_append(message, sizeof message, "call %" PRIu64 ": ", found->call);
+    cf_layout_name(&comm->layout, found->left ? found->awaited : found->origin, message);
+    if (found->left)
+        return cf_fail(found->status, "%s has left the communicator without making it", message);
+    if (found->status == CF_ERROR_ABORTED)
+        return cf_fail(found->status, "%s aborted the communicator", message);
+    if (found->status == CF_ERROR_DRIVER && found->awaited == found->origin)
+        return cf_fail(found->status, "%s lost touch with its kernel, or was stopped", message);
+    cf_text_append(message, sizeof message,
+                   found->status == CF_ERROR_TIMEOUT ? " timed out waiting for "
+                   : found->status == CF_ERROR_PEER  ? " lost its connection to "
+                                                     : " read a wrong value from ");
+    cf_layout_name(&comm->layout, found->awaited, message);
+    for (int rank = 0; found->also_awaited >> rank; rank++) {
+        if (!(found->also_awaited >> rank & 1))
+            continue;
+        cf_text_append(message, sizeof message, ", ");
+        cf_layout_name(&comm->layout, rank, message);
+    }
+    return cf_fail(found->status, "%s%s", message,
+                   found->status == CF_ERROR_TIMEOUT
+                       ? "; if that is only slow, raise COLLFORGE_TIMEOUT"
+                       : "");
+}
+
+/* The number of the stream-ordered call whose verdict of no is yet to be cleared, or 0. */
+static uint64_t find_latch(cf_comm *comm, struct cf_verdict *verdict)
+{
+    const cf_report *report = report_of(comm);
+
+    if (!report)
+        return cf_proxy_latched(&comm->proxy, verdict);
+    if (load(&report->latched) == load(&report->cleared))
+        return 0;
+    for (int rank = 0; rank < comm->layout.ranks; rank++) {
+        struct cf_signature signature;
+
+        memcpy(&signature, report->signature[rank], sizeof signature);
+        cf_verdict_add(verdict, rank == 0, rank, &signature);
+    }
+    return load(&report->latched);
+}
+
+cf_status cf_comm_check(cf_comm *comm)
+{
+    struct breakage found = find_breakage(comm);
+    struct cf_verdict verdict;
+    uint64_t latched = find_latch(comm, &verdict);
+    char first[CF_MESSAGE_MAX];
+
+    if (found.status == CF_OK)
+        return latched ? cf_verdict_explain(comm, latched, &verdict) : CF_OK;
+    if (!latched)
+        return explain_breakage(comm, &found);
     /* That is most likely why the other rank stopped. */
-    if (status != CF_OK)
-        cf_text_append(first, sizeof first, ". Before that, %s", cf_last_error());
-    status = explain_broken(comm, broken);
-    return cf_fail(status, "%s%s", cf_last_error(), first);
+    cf_verdict_explain(comm, latched, &verdict);
+    memcpy(first, cf_last_error(), strlen(cf_last_error()) + 1);
+    explain_breakage(comm, &found);
+    return cf_fail(found.status, "%s. Before that, %s", cf_last_error(), first);
 }
 
 cf_status cf_comm_status(cf_comm *comm)
@@ -63,47 +139,58 @@ cf_status cf_comm_status(cf_comm *comm)
     return comm ? cf_comm_result(comm, cf_comm_check(comm)) : cf_comm_fail_null(__func__);
 }
 
-/* Whether a call has started since the sample before the last. Asks for a new sample. */
-static bool has_advanced(cf_comm *comm, uint64_t *previous)
+/* A number that changes while calls get on. That of the ops' kernels is from the last time. */
+static uint64_t sign_of_life(cf_comm *comm, bool ask_anew)
 {
     uint64_t *sample = &comm->gpu.pinned->epoch_sample;
     uint64_t epoch = load(sample);
-    bool advanced = epoch != *previous;
 
-    *previous = epoch;
-    if (comm->window.mapped >> comm->bootstrap.rank & 1)
-        cf_cu.copy_to_host(sample, CF_WINDOW_FIELD(&comm->window, comm->bootstrap.rank, epoch),
+    if (comm->proxy.running)
+        return load(&comm->proxy.queue.relay->pulse);
+    if (ask_anew && comm->path == CF_PATH_KERNELS)
+        cf_cu.copy_to_host(sample, CF_WINDOW_FIELD(&comm->window, comm->layout.rank, epoch),
                            sizeof *sample, comm->gpu.stream);
-    return advanced;
+    return epoch;
+}
+
+static bool is_aborted(const cf_comm *comm)
+{
+    return cf_alarm_status(load(&cf_flow_alarm(&comm->flow)->broken)) == CF_ERROR_ABORTED;
 }
 
 /* A kernel that has started ends by itself. The limit here is for one that never gets to start. */
 cf_status cf_comm_drain(cf_comm *comm)
 {
-    const cf_report *report = &comm->gpu.pinned->report;
-    struct cf_wait wait = cf_wait_begin(&comm->patience);
-    struct cf_wait until_sample = wait;
-    uint64_t epoch = load(&comm->gpu.pinned->epoch_sample);
+    struct cf_wait wait;
+    struct cf_wait until_sample;
+    uint64_t life;
     CUresult result;
 
+    if (!cf_order_may_be_busy(&comm->order))
+        return CF_OK;
+    until_sample = wait = cf_wait_begin(&comm->patience);
     cf_wait_extend(&wait, GRACE_NS);
     until_sample.limit = CF_SECOND;
-    while ((result = cf_cu.event_query(comm->order.latest)) == CUDA_ERROR_NOT_READY) {
-        if (load(&report->abort)) {
+    life = sign_of_life(comm, false);
+    while ((result = cf_order_query(&comm->order)) == CUDA_ERROR_NOT_READY) {
+        if (is_aborted(comm)) {
             cf_wait_shorten(&wait, GRACE_NS);
         } else if (cf_wait_left(&until_sample) == 0) {
+            uint64_t before = life;
+
             cf_wait_extend(&until_sample, CF_SECOND);
-            if (has_advanced(comm, &epoch))
+            life = sign_of_life(comm, true);
+            if (life != before)
                 wait.start = cf_wait_begin(&comm->patience).start;
         }
         if (cf_wait_pause(&wait))
             continue;
-        if (load(&report->abort))
+        if (is_aborted(comm))
             return cf_fail(CF_ERROR_ABORTED, "aborted, with a call still queued behind other work");
         return cf_fail(CF_ERROR_TIMEOUT,
                        "a call of rank %d is still queued behind other work on its stream: "
                        "see what that waits for, or raise COLLFORGE_TIMEOUT",
-                       comm->bootstrap.rank);
+                       comm->layout.rank);
     }
     return cf_driver_check(result, "finish the communicator's calls");
 }
@@ -119,10 +206,12 @@ cf_status cf_comm_sync(cf_comm *comm)
     status = cf_comm_drain(comm);
     cf_gpu_leave(&comm->gpu, visit);
     if (status == CF_OK) {
-        cf_report *report = &comm->gpu.pinned->report;
+        cf_report *report = report_of(comm);
 
         status = cf_comm_check(comm);
-        __atomic_store_n(&report->cleared, load(&report->latched), __ATOMIC_RELEASE);
+        if (report)
+            __atomic_store_n(&report->cleared, load(&report->latched), __ATOMIC_RELEASE);
+        cf_proxy_clear(&comm->proxy);
     }
     return cf_comm_result(comm, status);
 }
@@ -130,24 +219,27 @@ cf_status cf_comm_sync(cf_comm *comm)
 /* Queues a copy of a pinned word to `offset` in every rank's scratch. */
 static CUresult tell_all(cf_comm *comm, size_t offset, const uint64_t *word)
 {
-    const struct cf_window *window = &comm->window;
     CUresult result = CUDA_SUCCESS;
 
-    for (int rank = 0; rank < window->ranks && result == CUDA_SUCCESS; rank++)
-        if (window->mapped >> rank & 1)
-            result = cf_cu.copy_to_gpu(window->base + (size_t)rank * window->stride + offset, word,
-                                       sizeof *word, comm->gpu.stream);
+    for (int rank = 0; rank < comm->window.ranks && result == CUDA_SUCCESS; rank++)
+        result = cf_cu.copy_to_gpu(cf_window_of(&comm->window, rank) + offset, word, sizeof *word,
+                                   comm->gpu.stream);
     return result;
 }
 
 CUresult cf_comm_break(cf_comm *comm)
 {
-    uint64_t *word = &comm->gpu.pinned->report.abort;
+    cf_report *report = report_of(comm);
 
-    __atomic_store_n(word, CF_BROKEN(CF_ERROR_ABORTED, comm->bootstrap.rank, 0, 0),
+    if (comm->flow.segment.hall)
+        cf_alarm_break(cf_flow_alarm(&comm->flow),
+                       cf_alarm_cause(CF_ERROR_ABORTED, comm->layout.rank, 0));
+    if (!report)
+        return CUDA_SUCCESS;
+    __atomic_store_n(&report->abort, CF_BROKEN(CF_ERROR_ABORTED, comm->layout.rank, 0, 0),
                      __ATOMIC_RELEASE);
     /* A waiting kernel of ours passes the word on, but there may be none. */
-    return tell_all(comm, offsetof(cf_scratch, broken), word);
+    return tell_all(comm, offsetof(cf_scratch, broken), &report->abort);
 }
 
 cf_status cf_comm_abort(cf_comm *comm)
@@ -168,10 +260,13 @@ cf_status cf_comm_abort(cf_comm *comm)
 
 cf_status cf_comm_leave(cf_comm *comm)
 {
-    size_t offset = offsetof(cf_scratch, left) + (size_t)comm->bootstrap.rank * sizeof(uint64_t);
+    size_t offset = offsetof(cf_scratch, left) + (size_t)comm->layout.rank * sizeof(uint64_t);
 
+    if (!comm->gpu.stream)
+        return CF_OK;
     comm->gpu.pinned->leaving = 1;
     /* If this fails, the peers still have their timeout. */
-    tell_all(comm, offset, &comm->gpu.pinned->leaving);
+    if (comm->path == CF_PATH_KERNELS)
+        tell_all(comm, offset, &comm->gpu.pinned->leaving);
     return cf_gpu_finish(&comm->gpu, &comm->patience);
 }

@@ -18,7 +18,12 @@ static uint64_t elapsed_since(uint64_t start)
     return (uint64_t)now.tv_sec * CF_SECOND + (uint64_t)now.tv_nsec - start;
 }
 
-static void make_progress(const struct cf_wait *wait)
+uint64_t cf_wait_elapsed(const struct cf_wait *wait)
+{
+    return elapsed_since(wait->start);
+}
+
+void cf_wait_make_progress(const struct cf_wait *wait)
 {
     if (wait->patience->progress)
         wait->patience->progress(wait->patience->context);
@@ -53,7 +58,7 @@ void cf_wait_shorten(struct cf_wait *wait, uint64_t ns)
 
 bool cf_wait_pause(const struct cf_wait *wait)
 {
-    make_progress(wait);
+    cf_wait_make_progress(wait);
     if (elapsed_since(wait->start) < YIELD_FOR_NS)
         sched_yield();
     else
@@ -64,7 +69,7 @@ bool cf_wait_pause(const struct cf_wait *wait)
 bool cf_wait_poll(const struct cf_wait *wait, struct pollfd *fds, nfds_t count)
 {
     while (cf_wait_left(wait) > 0) {
-        make_progress(wait);
+        cf_wait_make_progress(wait);
         if (poll(fds, count, wait->patience->progress ? POLL_WITH_PROGRESS_MS : POLL_MS) > 0)
             return true;
     }

@@ -23,6 +23,11 @@ struct cf_wait {
 
 struct cf_wait cf_wait_begin(const struct cf_patience *patience);
 
+uint64_t cf_wait_elapsed(const struct cf_wait *wait);
+
+/* Calls the user's function, if there is one. */
+void cf_wait_make_progress(const struct cf_wait *wait);
+
 /* Nanoseconds left; 0 once time is up. */
 uint64_t cf_wait_left(const struct cf_wait *wait);
 

@@ -2,6 +2,7 @@
 
 #include <collforge/op.h>
 
+#include "host.h"
 #include "types.h"
 
 enum algorithm {
@@ -21,6 +22,7 @@ static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 {
     points[ONE_SHOT] = (size_t)512 * 1024 / (size_t)ranks;
     points[FLAGGED_TWO_SHOT] = (size_t)(ranks <= 2 ? 1024 : 512) * 1024;
+    points[ALLREDUCE_HOST_ONE_SHOT] = (size_t)16 * 1024;
 }
 
 static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)
@@ -42,7 +44,7 @@ static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)
         cf_plan_flagged(limits, algorithm == ONE_SHOT ? bytes : share, plan);
 }
 
-CF_OP_DEFINE(allreduce, .kernels = kernels, .plan = plan, .switch_points = switch_points);
+CF_OP_DEFINE(allreduce, .kernels = kernels, .plan = plan, .switch_points = switch_points, .run = cf_allreduce_run, .relay = "allreduce_relay");
 
 cf_status cf_allreduce(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
                        cf_redop redop, cf_memory memory, cf_stream stream)

@@ -1,5 +1,7 @@
 // The reduction is a run-time argument: the kernels wait on memory, not on a uniform branch, and a
 // kernel for each reduction would multiply the build time and the package's size by five.
+#include <collforge/device/relay.cuh>
+
 #include "flagged.cuh"
 #include "pipeline.cuh"
 #include "types.h"
@@ -19,3 +21,5 @@
     }
 
 ALLREDUCE_TYPES(DEFINE_KERNELS)
+
+CF_RELAY_KERNEL(allreduce_relay, true)

@@ -1,3 +1,4 @@
+#include <collforge/device/relay.cuh>
 #include <collforge/device/rooted.cuh>
 
 CF_KERNEL(gather_one_shot)(CF_LAUNCH launch)
@@ -9,3 +10,5 @@ CF_KERNEL(gather_pipeline)(CF_LAUNCH launch)
 {
     cf::Rooted<cf::Flow::to_root>(launch).pipeline();
 }
+
+CF_RELAY_KERNEL(gather_relay, false)

@@ -1,1 +1,2 @@
-target_sources(cf_runtime PRIVATE driver.c gpu.c order.c plan.c share.c vmm.c window.c)
+target_sources(cf_runtime PRIVATE
+    driver.c gpu.c launch.c order.c plan.c proxy.c setup.c share.c trial.c vmm.c window.c)

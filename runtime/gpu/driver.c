@@ -60,11 +60,13 @@ static cf_status resolve(void *library, const char *path)
     return CF_OK;
 }
 
-static cf_status load(const char *path)
+static cf_status load(const char *chosen, bool *absent)
 {
+    const char *path = chosen ? chosen : "libcuda.so.1";
     /* Never closed: libcuda does not survive being unloaded. */
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 
+    *absent = !library && !chosen;
     if (!library)
         return cf_fail(CF_ERROR_DRIVER,
                        "cannot open the NVIDIA driver (%s): run on a node that has one, or set "
@@ -73,15 +75,18 @@ static cf_status load(const char *path)
     return resolve(library, path);
 }
 
-cf_status cf_driver_open(const char *path)
+cf_status cf_driver_open(const char *path, bool *absent)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     cf_status status;
+    CUresult result;
 
     pthread_mutex_lock(&lock);
-    status = cf_cu.init ? CF_OK : load(path ? path : "libcuda.so.1");
+    status = cf_cu.init ? CF_OK : load(path, absent);
     pthread_mutex_unlock(&lock);
     if (status != CF_OK)
         return status;
-    return cf_driver_check(cf_cu.init(0), "start the NVIDIA driver");
+    result = cf_cu.init(0);
+    *absent = result == CUDA_ERROR_NO_DEVICE;
+    return cf_driver_check(result, "start the NVIDIA driver");
 }

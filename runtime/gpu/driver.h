@@ -2,6 +2,8 @@
 #ifndef CF_RUNTIME_DRIVER_H
 #define CF_RUNTIME_DRIVER_H
 
+#include <stdbool.h>
+
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
@@ -86,8 +88,11 @@ struct cf_driver {
 /* Filled by cf_driver_open, and constant from then on. */
 extern struct cf_driver cf_cu;
 
-/* Opens and initialises `path`, or libcuda.so.1 for NULL, once per process. */
-cf_status cf_driver_open(const char *path);
+/*
+ * Opens and initialises `path`, or libcuda.so.1 for NULL, once per process. After a failure,
+ * `absent` tells a node that simply has no GPU from one where something is wrong.
+ */
+cf_status cf_driver_open(const char *path, bool *absent);
 
 /* CF_OK for CUDA_SUCCESS; else an error that reads "cannot WHAT: the driver's reason". */
 cf_status cf_driver_check(CUresult result, const char *what);

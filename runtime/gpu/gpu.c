@@ -29,7 +29,7 @@ static cf_status describe(struct cf_gpu *gpu)
     return cf_driver_check(result, "query the GPU");
 }
 
-static cf_status find_device(int ordinal, int rank, CUdevice *device)
+static cf_status find_device(int ordinal, int local_rank, CUdevice *device)
 {
     int count = 0;
     cf_status status = cf_driver_check(cf_cu.device_count(&count), "count the GPUs");
@@ -39,7 +39,7 @@ static cf_status find_device(int ordinal, int rank, CUdevice *device)
     if (count == 0)
         return cf_driver_check(CUDA_ERROR_NO_DEVICE, "find a GPU");
     if (ordinal == CF_DEVICE_AUTO)
-        ordinal = rank % count;
+        ordinal = local_rank % count;
     if (ordinal < 0 || ordinal >= count)
         return cf_fail(CF_ERROR_ARGUMENT,
                        "there is no GPU %d: this process sees 0 to %d; check CUDA_VISIBLE_DEVICES",
@@ -47,7 +47,7 @@ static cf_status find_device(int ordinal, int rank, CUdevice *device)
     return cf_driver_check(cf_cu.device_get(device, ordinal), "open the GPU");
 }
 
-cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int rank)
+cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int local_rank)
 {
     CUcontext context = NULL;
     CUdevice current = 0;
@@ -58,7 +58,7 @@ cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int rank)
         context = NULL;
     gpu->device = current;
     if (!context || device != CF_DEVICE_AUTO)
-        status = find_device(device, rank, &gpu->device);
+        status = find_device(device, local_rank, &gpu->device);
     if (status == CF_OK)
         status = describe(gpu);
     if (status == CF_OK && (!context || gpu->device != current)) {
@@ -79,6 +79,8 @@ struct cf_visit cf_gpu_enter(const struct cf_gpu *gpu)
 {
     struct cf_visit visit = {NULL, CU_STREAM_CAPTURE_MODE_RELAXED};
 
+    if (!gpu->context)
+        return visit;
     cf_cu.context_current(&visit.context);
     if (visit.context != gpu->context)
         cf_cu.context_set(gpu->context);
@@ -88,6 +90,8 @@ struct cf_visit cf_gpu_enter(const struct cf_gpu *gpu)
 
 void cf_gpu_leave(const struct cf_gpu *gpu, struct cf_visit visit)
 {
+    if (!gpu->context)
+        return;
     cf_cu.capture_mode(&visit.capture_mode);
     if (visit.context != gpu->context)
         cf_cu.context_set(visit.context);

@@ -34,12 +34,13 @@ struct cf_visit {
 };
 
 /* `device` may be CF_DEVICE_AUTO. On success, pair it with cf_gpu_release. */
-cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int rank);
+cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int local_rank);
 void cf_gpu_release(struct cf_gpu *gpu);
 
 /*
  * Makes the context current, and keeps our driver calls from spoiling a capture that another
- * thread has open. Every use of the driver after cf_gpu_select lies between these two.
+ * thread has open. Every use of the driver after cf_gpu_select lies between these two. They do
+ * nothing for a rank that has no GPU.
  */
 struct cf_visit cf_gpu_enter(const struct cf_gpu *gpu);
 void cf_gpu_leave(const struct cf_gpu *gpu, struct cf_visit visit);

@@ -88,8 +88,10 @@ cf_status cf_order_after(struct cf_order *order, CUstream stream, struct cf_capt
     CUgraphNode call;
     CUresult result;
 
-    if (!capture)
+    if (!capture) {
+        order->queued = true;
         return cf_driver_check(cf_cu.event_record(order->latest, stream), "record an event");
+    }
     result = cf_cu.capture_info(stream, &state, NULL, NULL, &tail, &tail_count);
     if (result == CUDA_SUCCESS && tail_count != 1)
         result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
@@ -99,4 +101,12 @@ cf_status cf_order_after(struct cf_order *order, CUstream stream, struct cf_capt
         capture->last_call = call;
     }
     return cf_driver_check(result, "capture the call");
+}
+
+CUresult cf_order_query(struct cf_order *order)
+{
+    CUresult result = cf_cu.event_query(order->latest);
+
+    order->queued = result != CUDA_SUCCESS;
+    return result;
 }

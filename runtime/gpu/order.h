@@ -26,6 +26,7 @@ struct cf_capture {
 struct cf_order {
     CUevent latest;
     unsigned long long stream_id; /* of the last eager call; a handle could be reused */
+    bool queued;                  /* an eager call, since the event was last seen complete */
     size_t capture_count;
     struct cf_capture captures[CF_CAPTURES_MAX];
 };
@@ -36,5 +37,14 @@ void cf_order_close(struct cf_order *order);
 /* Launch one kernel between these two. `capture` is set to NULL for an eager call. */
 cf_status cf_order_before(struct cf_order *order, CUstream stream, struct cf_capture **capture);
 cf_status cf_order_after(struct cf_order *order, CUstream stream, struct cf_capture *capture);
+
+/* False if all calls are known to have ended, without asking the driver. */
+static inline bool cf_order_may_be_busy(const struct cf_order *order)
+{
+    return order->queued || order->capture_count > 0;
+}
+
+/* CUDA_ERROR_NOT_READY until they have. */
+CUresult cf_order_query(struct cf_order *order);
 
 #endif

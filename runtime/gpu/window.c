@@ -17,29 +17,26 @@ static CUmemAllocationProp properties(const struct cf_gpu *gpu)
     };
 }
 
-static CUdeviceptr scratch_of(const struct cf_window *window, int rank)
-{
-    return window->base + (size_t)rank * window->stride;
-}
-
 cf_status cf_window_granularity(const struct cf_gpu *gpu, size_t *granularity)
 {
     CUmemAllocationProp wanted = properties(gpu);
+    CUresult result = cf_cu.vmm_granularity(granularity, &wanted, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
 
-    return cf_driver_check(
-        cf_cu.vmm_granularity(granularity, &wanted, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED),
-        "share GPU memory through file descriptors");
+    if (result != CUDA_ERROR_NOT_SUPPORTED)
+        return cf_driver_check(result, "share GPU memory through file descriptors");
+    *granularity = 0;
+    return CF_OK;
 }
 
 static cf_status create_own(struct cf_window *window, const struct cf_bootstrap *bootstrap,
-                            const struct cf_gpu *gpu, int *fd)
+                            const struct cf_gpu *gpu, size_t zeroed, int *fd)
 {
     CUmemAllocationProp wanted = properties(gpu);
     CUmemGenericAllocationHandle handle;
     char what[64];
     CUresult result =
         cf_cu.vmm_reserve(&window->base, window->stride * (size_t)window->ranks, 0, 0, 0);
-    CUdeviceptr own = scratch_of(window, bootstrap->rank);
+    CUdeviceptr own = cf_window_of(window, bootstrap->rank);
 
     snprintf(what, sizeof what, "set up %zu MiB of GPU scratch", window->stride >> 20);
     if (result == CUDA_SUCCESS)
@@ -52,8 +49,8 @@ static cf_status create_own(struct cf_window *window, const struct cf_bootstrap 
         result = cf_vmm_export(handle, fd);
     }
     cf_cu.vmm_release(handle);
-    if (result == CUDA_SUCCESS)
-        result = cf_cu.fill(own, 0, sizeof(cf_scratch), gpu->stream);
+    if (result == CUDA_SUCCESS && zeroed > 0)
+        result = cf_cu.fill(own, 0, zeroed, gpu->stream);
     if (result != CUDA_SUCCESS)
         return cf_driver_check(result, what);
     return cf_gpu_finish(gpu, bootstrap->patience);
@@ -65,29 +62,29 @@ static cf_status map_peer(struct cf_window *window, const struct cf_gpu *gpu, in
     cf_status status;
 
     if (fd < 0)
-        return cf_fail(CF_ERROR_SYSTEM, "cannot receive the scratch of rank %d: raise ulimit -n",
+        return cf_fail(CF_ERROR_SYSTEM, "cannot receive the scratch of local rank %d: raise ulimit -n",
                        rank);
-    snprintf(what, sizeof what, "map the scratch of rank %d", rank);
+    snprintf(what, sizeof what, "map the scratch of local rank %d", rank);
     status = cf_driver_check(
-        cf_vmm_map_fd(fd, scratch_of(window, rank), window->stride, gpu->device), what);
-    if (status != CF_OK)
-        return cf_fail(status,
-                       "%s; every rank must see the others' GPUs (CUDA_VISIBLE_DEVICES) and have "
-                       "peer access to them (nvidia-smi topo -p2p r)",
+        cf_vmm_map_fd(fd, cf_window_of(window, rank), window->stride, gpu->device), what);
+    if (status == CF_ERROR_DRIVER)
+        return cf_fail(CF_ERROR_UNSUPPORTED,
+                       "%s; for that, every rank must see the others' GPUs (CUDA_VISIBLE_DEVICES, "
+                       "srun --gpus-per-node) and have peer access (nvidia-smi topo -p2p r)",
                        cf_last_error());
-    window->mapped |= 1U << rank;
-    return CF_OK;
+    if (status == CF_OK)
+        window->mapped |= 1U << rank;
+    return status;
 }
 
-cf_status cf_window_open(struct cf_window *window, struct cf_bootstrap *bootstrap,
-                         const struct cf_gpu *gpu, size_t stride)
+static cf_status map_all(struct cf_window *window, struct cf_bootstrap *bootstrap,
+                         const struct cf_gpu *gpu, size_t zeroed)
 {
     int fd = -1;
     int fds[CF_MAX_RANKS];
     cf_status status;
 
-    *window = (struct cf_window){.stride = stride, .ranks = bootstrap->ranks};
-    status = create_own(window, bootstrap, gpu, &fd);
+    status = create_own(window, bootstrap, gpu, zeroed, &fd);
     status = cf_bootstrap_exchange(bootstrap, status, &(struct cf_exchange){.fd = &fd, .fds = fds});
     cf_fd_close(&fd);
     if (status != CF_OK)
@@ -100,11 +97,24 @@ cf_status cf_window_open(struct cf_window *window, struct cf_bootstrap *bootstra
     return cf_bootstrap_agree(bootstrap, status);
 }
 
+cf_status cf_window_open(struct cf_window *window, struct cf_bootstrap *bootstrap,
+                         const struct cf_gpu *gpu, size_t stride, size_t zeroed)
+{
+    cf_status status;
+
+    *window = (struct cf_window){.stride = stride, .ranks = bootstrap->ranks};
+    status = map_all(window, bootstrap, gpu, zeroed);
+    if (status != CF_OK)
+        cf_window_close(window);
+    return status;
+}
+
 void cf_window_close(struct cf_window *window)
 {
     for (int rank = 0; rank < window->ranks; rank++)
         if (window->mapped >> rank & 1)
-            cf_cu.vmm_unmap(scratch_of(window, rank), window->stride);
+            cf_cu.vmm_unmap(cf_window_of(window, rank), window->stride);
     if (window->base)
         cf_cu.vmm_unreserve(window->base, window->stride * (size_t)window->ranks);
+    *window = (struct cf_window){0};
 }

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/runtime/fake_relay.h"
+
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter) */
 
@@ -14,7 +16,9 @@ enum {
     INVALID_VALUE = 1,
     OUT_OF_MEMORY = 2,
     INVALID_CONTEXT = 201,
-    NOT_READY = 600
+    NOT_READY = 600,
+    INVALID_DEVICE = 101,
+    RELAY_KERNEL = 2
 };
 enum {
     MULTIPROCESSOR_COUNT = 16,
@@ -35,7 +39,11 @@ const struct fake_launch *fake_last_launch(void)
 __attribute__((constructor)) static void read_environment(void)
 {
     const char *cc = getenv("CF_TEST_CC");
+    const char *multiprocessors = getenv("CF_TEST_MULTIPROCESSORS");
 
+    fake_cuda.isolated = getenv("CF_TEST_ISOLATED") != NULL;
+    if (multiprocessors)
+        fake_cuda.multiprocessors = (int)strtol(multiprocessors, NULL, 10);
     if (cc)
         fake_cuda.cc = (int)strtol(cc, NULL, 10);
 }
@@ -109,26 +117,29 @@ DOES(cuThreadExchangeStreamCaptureMode, (int *mode), (void)0)
 
 CREATES(cuModuleLoadData, (uintptr_t *module, const void *image), *module = 1)
 DESTROYS(cuModuleUnload, (uintptr_t module), (void)0)
-TRIES(cuModuleGetFunction, (uintptr_t *kernel, uintptr_t module, const char *name), *kernel = 1)
+TRIES(cuModuleGetFunction, (uintptr_t *kernel, uintptr_t module, const char *name),
+      *kernel = strstr(name, "_relay") ? RELAY_KERNEL : 1)
 TRIES(cuOccupancyMaxActiveBlocksPerMultiprocessor,
       (int *blocks, uintptr_t kernel, int threads, size_t shared), *blocks = 1)
 TRIES(cuLaunchKernel,
       (uintptr_t kernel, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned threads_y,
        unsigned threads_z, unsigned shared, uintptr_t stream, void **parameters, void **extra),
       fake_cuda.launches++;
-      last_launch = (struct fake_launch){*(const cf_launch *)parameters[0], x, threads})
+      if (kernel == RELAY_KERNEL) fake_relay_launch(parameters[0], x);
+      else last_launch = (struct fake_launch){*(const cf_launch *)parameters[0], x, threads})
 
 CREATES(cuStreamCreate, (uintptr_t *stream, unsigned flags), *stream = 100)
 DESTROYS(cuStreamDestroy_v2, (uintptr_t stream), (void)0)
-TRIES(cuStreamQuery, (uintptr_t stream), fake_cuda.waits++)
-DOES(cuStreamSynchronize, (uintptr_t stream), fake_cuda.waits++)
+TRIES(cuStreamQuery, (uintptr_t stream), fake_cuda.waits++; if (fake_relay_is_busy()) return NOT_READY)
+DOES(cuStreamSynchronize, (uintptr_t stream), fake_cuda.waits++; fake_relay_finish())
 DOES(cuStreamGetId, (uintptr_t stream, unsigned long long *id), *id = stream)
 DOES(cuStreamWaitEvent, (uintptr_t stream, uintptr_t event, unsigned f), fake_cuda.stream_waits++)
 DOES(cuStreamGetCaptureInfo_v2, (uintptr_t stream, int *state), *state = 0)
 CREATES(cuEventCreate, (uintptr_t *event, unsigned flags), *event = 1)
 DESTROYS(cuEventDestroy_v2, (uintptr_t event), (void)0)
 DOES(cuEventRecord, (uintptr_t event, uintptr_t stream), (void)0)
-DOES(cuEventQuery, (uintptr_t event), fake_cuda.waits++; if (fake_cuda.stuck) return NOT_READY)
+DOES(cuEventQuery, (uintptr_t event), fake_cuda.waits++;
+     if (fake_cuda.stuck || fake_relay_is_busy()) return NOT_READY)
 DOES(cuEventElapsedTime, (float *milliseconds), *milliseconds = 1)
 
 CREATES(cuMemAlloc_v2, (void **memory, size_t size), *memory = calloc(1, size))
@@ -137,13 +148,17 @@ CREATES(cuMemHostAlloc, (void **memory, size_t size, unsigned flags), *memory = 
 DESTROYS(cuMemFreeHost, (void *memory), free(memory))
 CREATES(cuMemHostRegister_v2, (void *memory, size_t size, unsigned flags), (void)0)
 DESTROYS(cuMemHostUnregister, (void *memory), (void)0)
-TRIES(cuMemHostGetDevicePointer_v2, (void **address, void *memory), *address = memory)
+TRIES(cuMemHostGetDevicePointer_v2, (uintptr_t *address, uintptr_t memory),
+      *address = memory | FAKE_PINNED_TAG)
 DOES(cuPointerSetAttribute, (const void *value, int which, uintptr_t at), (void)0)
-TRIES(cuMemsetD8Async, (void *to, unsigned char byte, size_t size), memset(to, byte, size))
-TRIES(cuMemcpyAsync, (void *to, const void *from, size_t size), memcpy(to, from, size))
+TRIES(cuMemsetD8Async, (void *to, unsigned char byte, size_t size),
+      fake_relay_finish(); memset(to, byte, size))
+TRIES(cuMemcpyAsync, (void *to, const void *from, size_t size),
+      fake_relay_finish(); memcpy(to, from, size))
 TRIES(cuMemcpyHtoDAsync_v2, (void *to, const void *from, size_t size),
-      usleep(fake_cuda.copy_us); memcpy(to, from, size))
-TRIES(cuMemcpyDtoHAsync_v2, (void *to, const void *from, size_t size), memcpy(to, from, size))
+      fake_relay_finish(); usleep(fake_cuda.copy_us); memcpy(to, from, size))
+TRIES(cuMemcpyDtoHAsync_v2, (void *to, const void *from, size_t size),
+      fake_relay_finish(); memcpy(to, from, size))
 /* Addresses in the first megabyte stand for memory that CUDA does not know. */
 DOES(cuPointerGetAttribute, (unsigned *value, int which, uintptr_t at),
      if (at < 1 << 20) return INVALID_VALUE; *value = 0)
@@ -152,8 +167,9 @@ TRIES(cuMemGetAllocationGranularity, (size_t *granularity), *granularity = 2 << 
 CREATES(cuMemCreate, (uint64_t *handle, size_t size), *handle = new_memory(size))
 DESTROYS(cuMemRelease, (uint64_t handle), close((int)handle))
 TRIES(cuMemExportToShareableHandle, (int *fd, uint64_t handle), *fd = dup((int)handle))
-CREATES(cuMemImportFromShareableHandle, (uint64_t *handle, intptr_t fd),
-        *handle = (uint64_t)dup((int)fd))
+TRIES(cuMemImportFromShareableHandle, (uint64_t *handle, intptr_t fd),
+      if (fake_cuda.isolated) return INVALID_DEVICE;
+      fake_cuda.live++; fake_cuda.created++; *handle = (uint64_t)dup((int)fd))
 CREATES(cuMemAddressReserve, (void **at, size_t size), *at = map(NULL, size, -1))
 DESTROYS(cuMemAddressFree, (void *at, size_t size), munmap(at, size))
 CREATES(cuMemMap, (void *at, size_t size, size_t offset, uint64_t handle), map(at, size, (int)handle))

@@ -1,6 +1,7 @@
 /*
  * A stand-in libcuda, for the host side of the runtime on machines with no GPU. Its memory is the
- * host's and really is shared through descriptors, but it runs no kernel.
+ * host's and really is shared through descriptors, but of the kernels it imitates only the
+ * relay.
  */
 #ifndef CF_TESTS_FAKE_CUDA_H
 #define CF_TESTS_FAKE_CUDA_H
@@ -13,7 +14,8 @@ struct fake_cuda {
     int cc; /* at first CF_TEST_CC, or 90 */
     int version;
     int gpus;
-    int multiprocessors;
+    int multiprocessors; /* at first CF_TEST_MULTIPROCESSORS, or 8 */
+    int isolated;        /* no GPU maps another; at first, whether CF_TEST_ISOLATED is set */
     unsigned copy_us; /* how long a copy to the GPU takes */
     int stuck;        /* no event ever completes */
 

@@ -20,28 +20,39 @@ typedef struct cf_unique_id {
     unsigned char bytes[128];
 } cf_unique_id;
 
-/* The GPU of the calling thread's context; with no context, the rank modulo the visible GPUs. */
+/*
+ * The GPU of the calling thread's context; with no context, the rank within its node modulo the
+ * visible GPUs; and with no driver or no GPU, none.
+ */
 #define CF_DEVICE_AUTO (-1)
+
+/* No driver is loaded. If any rank has no GPU, the communicator takes host memory only. */
+#define CF_DEVICE_NONE (-2)
 
 /* Start from CF_COMM_CONFIG_INIT. Later releases add fields at the end, with 0 as the default. */
 typedef struct cf_comm_config {
     size_t size; /* sizeof(cf_comm_config) */
-    int device;  /* a CUDA device ordinal, or CF_DEVICE_AUTO */
+    int device;  /* a CUDA device ordinal, CF_DEVICE_AUTO or CF_DEVICE_NONE */
     /* Seconds to wait for an absent rank; INFINITY for no limit; 0 for COLLFORGE_TIMEOUT. */
     double timeout;
     /* If set, called again and again while this rank waits on the host. */
     void (*progress)(void *context);
     void *progress_context;
+    /* If set, in place of COLLFORGE_HOST_ID: ranks with equal ones count as one node. */
+    const char *host_id;
 } cf_comm_config;
 
 /* clang-format off */
-#define CF_COMM_CONFIG_INIT {sizeof(cf_comm_config), CF_DEVICE_AUTO, 0, NULL, NULL}
+#define CF_COMM_CONFIG_INIT {sizeof(cf_comm_config), CF_DEVICE_AUTO, 0, NULL, NULL, NULL}
 /* clang-format on */
 
 /* The version of the library in use, such as "0.1.0". */
 const char *cf_version(void);
 
-/* Any one process makes the id and hands it to every rank. This holds no resource. */
+/*
+ * One process makes the id and hands it to every rank. For a job of several nodes, that process must
+ * be on the node of rank 0. This holds no resource.
+ */
 cf_status cf_unique_id_create(cf_unique_id *id);
 
 /*
@@ -62,10 +73,16 @@ cf_status cf_comm_destroy(cf_comm *comm);
 /* Ends the waits of every rank's calls. All that is left to do afterwards is to destroy it. */
 cf_status cf_comm_abort(cf_comm *comm);
 
-/* Each is -1 for NULL. */
+/* Each is -1 for NULL. The device is CF_DEVICE_NONE if the communicator takes host memory only. */
 int cf_comm_rank(const cf_comm *comm);
 int cf_comm_size(const cf_comm *comm);
 int cf_comm_device(const cf_comm *comm);
+
+/* A rank's node, numbered from 0 in the order of their lowest ranks; -1 for no such rank. */
+int cf_comm_node(const cf_comm *comm, int rank);
+
+/* The slowest way that calls on such memory take: "gpu", "shm", "ib" or "tcp"; NULL if none. */
+const char *cf_comm_transport(const cf_comm *comm, cf_memory memory);
 
 /* The error that a finished call has latched, if any. Neither waits nor clears it. */
 cf_status cf_comm_status(cf_comm *comm);
@@ -83,7 +100,8 @@ const char *cf_comm_error(const cf_comm *comm);
 /*
  * Lets peers read and write a GPU buffer directly, so that large calls on it copy nothing. Every
  * rank calls this, in the same order; sizes may differ, and a rank with nothing to offer passes
- * NULL and 0. Memory that cannot be shared is no error: calls on it go through scratch.
+ * NULL and 0. Memory that cannot be shared is no error: calls on it go through scratch, as
+ * all do that leave their node or pass through the host.
  */
 cf_status cf_comm_register(cf_comm *comm, void *buffer, size_t bytes, cf_region **region);
 

@@ -1,7 +1,8 @@
 /*
  * The host side of an op. Its public function describes a call in a cf_call and submits it. The
  * runtime checks the call, asks the op for a plan, and launches one kernel, whose side is
- * <collforge/device/op.cuh>.
+ * <collforge/device/op.cuh>. For host memory, and for GPUs that cannot all map each other, it runs
+ * the op's host algorithm instead: see <collforge/flow.h>.
  */
 #ifndef COLLFORGE_OP_H
 #define COLLFORGE_OP_H
@@ -17,6 +18,7 @@ extern "C" {
 #endif
 
 typedef struct cf_op cf_op;
+typedef struct cf_flow cf_flow;
 
 typedef struct cf_buffer {
     const void *address;
@@ -84,6 +86,12 @@ struct cf_op {
     void (*plan)(const cf_call *call, const cf_limits *limits, cf_plan *plan);
     /* Sets the default switch points that the op uses. May be NULL. */
     void (*switch_points)(int ranks, size_t points[CF_SWITCH_POINTS]);
+    /*
+     * The host algorithm, called for each valid call with a count above 0. For GPU memory it gets
+     * no `arguments`. If NULL, the op refuses all that its own kernels cannot do.
+     */
+    void (*run)(const cf_call *call, cf_flow *flow);
+    const char *relay; /* the name of its CF_RELAY_KERNEL, without which `run` is for host memory */
 };
 
 /* Defines cf_op_NAME. Give the fields from `kernels` on, as designated initialisers. */
@@ -102,8 +110,8 @@ struct cf_op {
 cf_status cf_op_register(const cf_op *op);
 
 /*
- * Queues the call on its stream. A call that this rank cannot take is still announced to the
- * others: it returns CF_ERROR_REFUSED here, and latches that error on every rank.
+ * Queues a call on GPU memory on its stream, and runs one on host memory to its end. A call that this
+ * rank cannot take is still announced to the others, so that it is CF_ERROR_REFUSED on every rank.
  */
 cf_status cf_call_submit(cf_comm *comm, const cf_call *call);
 

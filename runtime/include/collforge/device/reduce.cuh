@@ -70,19 +70,23 @@ template <typename T, typename Packed> class Accumulator
             combine(packed, [](Value a, Value b) { return b > a || detail::is_nan(b) ? b : a; });
     }
 
+    CF_INLINE void divide(int ranks)
+    {
+#pragma unroll
+        for (Value &sum : value) {
+            if constexpr (sizeof(T) == 1)
+                sum = Value(T(sum)); // NOLINT(bugprone-signed-char-misuse): it is a number
+            sum /= Value(ranks);
+        }
+    }
+
     CF_INLINE Packed finish(int redop, int ranks)
     {
         T element[count];
         Packed packed;
 
-        if (redop == CF_AVG) {
-#pragma unroll
-            for (Value &sum : value) {
-                if constexpr (sizeof(T) == 1)
-                    sum = Value(T(sum)); // NOLINT(bugprone-signed-char-misuse): it is a number
-                sum /= Value(ranks);
-            }
-        }
+        if (redop == CF_AVG)
+            divide(ranks);
 #pragma unroll
         for (unsigned i = 0; i < count; i++)
             element[i] = T(value[i]);

@@ -1,0 +1,150 @@
+/* The launch path. It neither allocates nor waits, and keeps no count that a graph could freeze. */
+#include <string.h>
+
+#include "runtime/check.h"
+#include "runtime/region.h"
+
+/* Zeros for the second parameter of a kernel launched only to agree, of the most that CUDA allows.
+ */
+static unsigned char no_arguments[32764];
+
+static cf_plan agreement_plan(const cf_comm *comm)
+{
+    return (cf_plan){.blocks = 1, .threads = CF_LISTENERS(comm->limits.ranks)};
+}
+
+static cf_launch agreement_launch(const cf_comm *comm)
+{
+    cf_launch launch = comm->launch;
+
+    launch.agree_only = 1;
+    launch.signature[CF_FIELD_SEND] = CF_PLACE_UNUSED;
+    launch.signature[CF_FIELD_RECV] = CF_PLACE_UNUSED;
+    return launch;
+}
+
+static cf_launch data_launch(const cf_comm *comm, const cf_call *call, const cf_plan *plan)
+{
+    cf_launch launch = comm->launch;
+
+    launch.signature[CF_FIELD_SEND] = cf_regions_place(comm, &call->send, &launch.serial[0]);
+    launch.signature[CF_FIELD_RECV] = cf_regions_place(comm, &call->recv, &launch.serial[1]);
+    launch.send = call->send.address;
+    launch.recv = (char *)call->recv.address;
+    launch.bytes = cf_bytes(1, call->count, call->dtype);
+    launch.piece = (uint32_t)plan->piece;
+    launch.root = call->root;
+    launch.redop = (int32_t)call->redop;
+    return launch;
+}
+
+static cf_status launch_kernel(const struct cf_module *module, const cf_plan *plan,
+                               cf_launch *launch, const void *arguments, CUstream stream)
+{
+    void *parameters[] = {launch, (void *)(arguments ? arguments : no_arguments)};
+
+    return cf_driver_check(cf_cu.launch(module->kernels[plan->kernel], plan->blocks, 1, 1,
+                                        plan->threads, 1, 1, 0, stream, parameters, NULL),
+                           "launch the kernel");
+}
+
+/* How far a call has got. */
+struct attempt {
+    enum cf_refusal refusal; /* with the thread's last error as its detail */
+    struct cf_capture *capture;
+    bool launched;
+};
+
+static cf_status launch_relay(cf_comm *comm, struct cf_request request, CUstream stream,
+                              bool captured)
+{
+    cf_relay_launch launch = cf_proxy_prepare(&comm->proxy, &request, comm->limits.max_blocks);
+    CUfunction kernel = request.module ? request.module->relay : NULL;
+    void *parameters[] = {&launch};
+    CUresult result = cf_cu.launch(kernel ? kernel : comm->modules.relay, request.blocks, 1, 1,
+                                   CF_MAX_THREADS, 1, 1, 0, stream, parameters, NULL);
+
+    if (result == CUDA_SUCCESS)
+        cf_proxy_summon(&comm->proxy, captured);
+    return cf_driver_check(result, "launch the kernel");
+}
+
+cf_status cf_comm_launch_test(cf_comm *comm, uint64_t timeout_ns)
+{
+    cf_plan plan = agreement_plan(comm);
+    cf_launch launch = agreement_launch(comm);
+
+    if (comm->path == CF_PATH_RELAY)
+        return launch_relay(comm, (struct cf_request){0}, comm->gpu.stream, false);
+    launch.timeout_ns = timeout_ns;
+    return launch_kernel(&comm->modules.items[0], &plan, &launch, NULL, comm->gpu.stream);
+}
+
+static enum cf_refusal make_plan(const cf_comm *comm, const struct cf_module *module,
+                                 const cf_call *call, cf_plan *plan)
+{
+    cf_limits limits = comm->limits;
+
+    memcpy(limits.switch_points, module->switch_points, sizeof limits.switch_points);
+    module->op->plan(call, &limits, plan);
+    return cf_plan_check(comm, module, plan);
+}
+
+static cf_status launch_planned(cf_comm *comm, const struct cf_module *module, const cf_call *call,
+                                CUstream stream, enum cf_refusal *refusal)
+{
+    bool moves_data;
+    cf_plan plan = {0};
+    cf_launch launch;
+
+    if (!*refusal && call->count > 0)
+        *refusal = make_plan(comm, module, call, &plan);
+    moves_data = !*refusal && call->count > 0;
+    if (!moves_data)
+        plan = agreement_plan(comm);
+    launch = moves_data ? data_launch(comm, call, &plan) : agreement_launch(comm);
+    cf_signature_pack(launch.signature, (size_t)(module - comm->modules.items), call, &plan,
+                      *refusal);
+    return launch_kernel(module, &plan, &launch, moves_data ? call->arguments : NULL, stream);
+}
+
+static cf_status enqueue(cf_comm *comm, const struct cf_module *module, const cf_call *call,
+                         CUstream stream, struct attempt *attempt)
+{
+    cf_status status = cf_order_before(&comm->order, stream, &attempt->capture);
+
+    if (status != CF_OK)
+        return status;
+    /* Memory that a graph allocates does not exist yet while it is captured. */
+    if (!attempt->refusal)
+        attempt->refusal = cf_call_check(comm, module, call, attempt->capture ? NULL : &comm->gpu);
+    if (comm->path == CF_PATH_RELAY)
+        status = launch_relay(comm, (struct cf_request){*call, module, attempt->refusal, 0}, stream,
+                              attempt->capture != NULL);
+    else
+        status = launch_planned(comm, module, call, stream, &attempt->refusal);
+    attempt->launched = status == CF_OK;
+    return attempt->launched ? cf_order_after(&comm->order, stream, attempt->capture) : status;
+}
+
+/* The peers count on every call. One that this rank dropped would pair up all later ones wrongly.
+ */
+cf_status cf_comm_enqueue(cf_comm *comm, const struct cf_module *module, const cf_call *call)
+{
+    struct attempt attempt = {0};
+    cf_status status;
+
+    if (comm->context_ranks > 1 && (!call->stream || call->stream == CU_STREAM_LEGACY))
+        status = cf_fail(CF_ERROR_ARGUMENT,
+                         "ranks that share a CUDA context would wait for each other on its default "
+                         "stream: give each a stream of its own");
+    else
+        status = enqueue(comm, module, call, call->stream, &attempt);
+    if (status != CF_OK && !attempt.capture && !attempt.launched) {
+        attempt.refusal = CF_REFUSAL_STREAM;
+        status = enqueue(comm, module, call, comm->gpu.stream, &attempt);
+    }
+    if (status != CF_OK && !attempt.capture)
+        cf_comm_break(comm);
+    return status == CF_OK && attempt.refusal ? CF_ERROR_REFUSED : status;
+}

@@ -1,0 +1,123 @@
+/*
+ * The engine behind <collforge/flow.h>: a rank's part of its node's shared memory, its links to
+ * other nodes, and the call under way. One thread at a time runs it.
+ */
+#ifndef CF_RUNTIME_HOST_FLOW_H
+#define CF_RUNTIME_HOST_FLOW_H
+
+#include <collforge/flow.h>
+
+#include "runtime/host/queue.h"
+#include "runtime/host/segment.h"
+#include "runtime/host/tree.h"
+#include "runtime/net/sentry.h"
+
+/* Each local rank's area holds its two stages and then its ring, all of stage_bytes. */
+struct cf_areas {
+    char *first;
+    size_t stride;
+    char *work; /* this rank's partial results while they pass between nodes */
+};
+
+/* Messages to and from one peer: over a link, or through the ring of one of the two. */
+struct cf_pipe {
+    int peer;
+    struct cf_link *link;
+    struct cf_desk *desk;
+    char *ring;
+    size_t slot_bytes;
+    uint64_t sent; /* these two count what is only put off, too */
+    uint64_t taken;
+    /* As a stream of bytes: the message that is being written or read. */
+    char *slot;
+    size_t used;
+    size_t length;
+};
+
+/* A send, or with no bytes a release, that waits for the relay kernel to get through `ticket`. */
+struct cf_chore {
+    uint64_t ticket;
+    struct cf_pipe *pipe;
+    size_t bytes;
+};
+
+#define CF_CHORES 64
+
+struct cf_flow {
+    const struct cf_layout *layout;
+    struct cf_tree tree;
+    size_t stage_bytes;
+    struct cf_segment segment;
+    struct cf_areas areas[CF_SPACES]; /* the GPU's are the host's, unless GPUs map each other */
+    struct cf_network network;
+    struct cf_sentry *sentry;
+    struct cf_pipe *rings; /* by local rank */
+    struct cf_pipe links[CF_MAX_LINKS];
+    int routed_from; /* the node for which `routes` was last worked out, or -1 */
+    int8_t *routes;
+
+    uint64_t calls;
+    uint64_t test_calls; /* those of init, which messages do not count */
+    uint64_t meetings;
+    uint64_t barriers;
+    /* Other threads read these two. */
+    uint64_t failed_call; /* one that could not be finished; all later ones fail at once */
+    uint64_t departure;   /* the alarm's word, if that was why */
+
+    /* The call under way. */
+    const cf_call *call;
+    const struct cf_patience *patience;
+    struct cf_queue *queue; /* NULL unless a relay kernel serves it */
+    cf_shape shape;
+    enum cf_space space;      /* of the call's buffers */
+    enum cf_space link_space; /* the host's during the agreement */
+    struct cf_signature signature;
+    struct cf_verdict verdict;
+    bool met;
+    struct cf_chore chores[CF_CHORES];
+    unsigned chores_put;
+    unsigned chores_done;
+};
+
+/* Collective over the node: the shared memory. Call cf_flow_close whatever it returns. */
+cf_status cf_flow_open(struct cf_flow *flow, const struct cf_layout *layout,
+                       struct cf_bootstrap *node);
+
+/* The size of one area in GPU memory, and where those of the node's ranks have been mapped. */
+size_t cf_flow_gpu_area_bytes(const struct cf_flow *flow);
+void cf_flow_use_gpu_areas(struct cf_flow *flow, char *first, size_t stride);
+
+/* The start of the segment that a relay kernel must be able to reach: whole pages. */
+size_t cf_flow_pinned_bytes(const struct cf_flow *flow);
+
+/* Collective over the world: the links and the sentry. `gpu` may be NULL. */
+cf_status cf_flow_connect(struct cf_flow *flow, const struct cf_job *job, const struct cf_gpu *gpu);
+
+/* Tells all ranks that this one makes no more calls. The memory stays until cf_flow_close. */
+void cf_flow_leave(struct cf_flow *flow);
+void cf_flow_close(struct cf_flow *flow);
+
+struct cf_errand {
+    const cf_call *call;
+    struct cf_signature signature;
+    void (*run)(const cf_call *call, cf_flow *flow); /* NULL to agree and no more */
+    const size_t *switch_points;
+    const struct cf_patience *patience;
+    struct cf_queue *queue;
+};
+
+/* True if the call was finished, with a verdict of yes or no in flow->verdict. */
+bool cf_flow_run(struct cf_flow *flow, const struct cf_errand *errand);
+
+/* The number by which messages know the latest call. */
+static inline uint64_t cf_flow_call_number(const struct cf_flow *flow)
+{
+    return flow->calls - flow->test_calls;
+}
+
+static inline struct cf_alarm *cf_flow_alarm(const struct cf_flow *flow)
+{
+    return &flow->segment.hall->alarm;
+}
+
+#endif

@@ -1,0 +1,210 @@
+/*
+ * Meetings. The first of a call is its agreement: all to all within a node, and by doubling between
+ * the nodes' first ranks. That pattern is the same for every call, so ranks that disagree still
+ * complete it. Only the length of the data that rides along differs.
+ */
+#include <string.h>
+
+#include "runtime/host/steps.h"
+
+_Static_assert(sizeof(struct cf_verdict) <= CF_MEETING_BYTES, "the verdict fits before the data");
+
+static struct cf_post *post_of(const struct cf_flow *flow, int local_rank)
+{
+    return &flow->segment.hall->desks[local_rank].post[flow->calls % 2];
+}
+
+static bool hear_node(struct cf_flow *flow)
+{
+    for (int local_rank = 0; local_rank < flow->shape.local_ranks; local_rank++) {
+        struct cf_post *post = post_of(flow, local_rank);
+        int rank = cf_flow_member(flow, local_rank);
+
+        if (!cf_flow_await(flow, &post->call, flow->calls, rank, CF_REMOVE_NONE))
+            return false;
+        cf_verdict_add(&flow->verdict, local_rank == 0, rank, &post->signature);
+    }
+    return true;
+}
+
+static cf_combine fold_notes(const struct cf_flow *flow, void *to, size_t count)
+{
+    return cf_flow_fold(flow, to, post_of(flow, 0)->note, sizeof(struct cf_desk), count);
+}
+
+static bool tell(struct cf_flow *flow, int link, const void *data, size_t bytes)
+{
+    char *slot = cf_pipe_await_room(flow, &flow->links[link]);
+
+    if (!slot)
+        return false;
+    if (!cf_verdict_is_yes(&flow->verdict))
+        bytes = 0;
+    memset(slot, 0, CF_MEETING_BYTES);
+    memcpy(slot, &flow->verdict, sizeof flow->verdict);
+    memcpy(slot + CF_MEETING_BYTES, data, bytes);
+    cf_pipe_send(flow, &flow->links[link], CF_MEETING_BYTES + bytes);
+    return true;
+}
+
+static bool is_rank(const struct cf_flow *flow, int32_t rank)
+{
+    return rank >= 0 && rank < flow->shape.ranks;
+}
+
+/* Takes in a neighbour's verdict. Returns its data, of which there are `bytes` if all agree. */
+static const char *hear(struct cf_flow *flow, int link, size_t bytes)
+{
+    struct cf_pipe *pipe = &flow->links[link];
+    struct cf_verdict theirs;
+    size_t length = 0;
+    const char *message = cf_pipe_await_message(flow, pipe, &length);
+
+    if (!message)
+        return NULL;
+    memcpy(&theirs, message, sizeof theirs);
+    if (length < CF_MEETING_BYTES || !is_rank(flow, theirs.first_rank) ||
+        (theirs.odd_rank != -1 && !is_rank(flow, theirs.odd_rank))) {
+        cf_pipe_fail(flow, pipe);
+        return NULL;
+    }
+    if (flow->tree.neighbours[link] > flow->layout->node) {
+        cf_verdict_merge(&flow->verdict, &theirs);
+    } else {
+        /* What a folded node hears includes its own. */
+        if (!flow->tree.folded)
+            cf_verdict_merge(&theirs, &flow->verdict);
+        flow->verdict = theirs;
+    }
+    if (cf_verdict_is_yes(&flow->verdict) && length != CF_MEETING_BYTES + bytes) {
+        cf_pipe_fail(flow, pipe);
+        return NULL;
+    }
+    return message + CF_MEETING_BYTES;
+}
+
+/* Adds a neighbour's verdict and partial result to this node's. */
+static bool absorb(struct cf_flow *flow, int link, size_t count)
+{
+    struct cf_hall *hall = flow->segment.hall;
+    const char *theirs = hear(flow, link, count * cf_flow_wide_size(flow));
+
+    if (!theirs)
+        return false;
+    if (cf_verdict_is_yes(&flow->verdict)) {
+        char *to = link == flow->tree.rounds - 1 ? hall->result : hall->sum;
+        cf_combine pair = cf_flow_pair(flow, to, hall->sum, theirs, count, link);
+
+        cf_flow_combine(flow, &pair);
+    }
+    cf_pipe_release(flow, &flow->links[link]);
+    return true;
+}
+
+static bool defer_to_partner(struct cf_flow *flow, size_t count)
+{
+    struct cf_hall *hall = flow->segment.hall;
+    int fold = flow->tree.fold;
+    size_t bytes = count * cf_dtype_size(flow->call->dtype);
+    const char *result = NULL;
+
+    if (tell(flow, fold, hall->sum, count * cf_flow_wide_size(flow)))
+        result = hear(flow, fold, bytes);
+    if (!result)
+        return false;
+    if (cf_verdict_is_yes(&flow->verdict))
+        memcpy(hall->result, result, bytes);
+    cf_pipe_release(flow, &flow->links[fold]);
+    return true;
+}
+
+static bool double_up(struct cf_flow *flow, size_t count)
+{
+    struct cf_hall *hall = flow->segment.hall;
+    int fold = flow->tree.fold;
+
+    if (fold >= 0 && !absorb(flow, fold, count))
+        return false;
+    for (int round = 0; round < flow->tree.rounds; round++)
+        if (!tell(flow, round, hall->sum, count * cf_flow_wide_size(flow)) ||
+            !absorb(flow, round, count))
+            return false;
+    return fold < 0 || tell(flow, fold, hall->result, count * cf_dtype_size(flow->call->dtype));
+}
+
+/* Leaves the whole job's verdict, and the reduction of its notes in the hall. */
+static bool hear_job(struct cf_flow *flow, size_t count)
+{
+    struct cf_hall *hall = flow->segment.hall;
+
+    if (flow->shape.local_rank != 0) {
+        if (!cf_flow_await(flow, &hall->decided, flow->calls, cf_flow_member(flow, 0),
+                           CF_REMOVE_FAR + 1))
+            return false;
+        flow->verdict = hall->verdict;
+        return true;
+    }
+    if (cf_verdict_is_yes(&flow->verdict)) {
+        cf_combine fold = fold_notes(flow, hall->sum, count);
+
+        cf_flow_combine(flow, &fold);
+    }
+    if (!(flow->tree.folded ? defer_to_partner : double_up)(flow, count))
+        return false;
+    hall->verdict = flow->verdict;
+    cf_signal_set(&hall->decided, flow->calls);
+    return true;
+}
+
+static bool agree(struct cf_flow *flow, size_t count)
+{
+    struct cf_post *post = post_of(flow, flow->shape.local_rank);
+
+    flow->met = true;
+    if (!cf_flow_settle(flow))
+        return false;
+    post->signature = flow->signature;
+    cf_signal_set(&post->call, flow->calls);
+    flow->meetings++;
+    if (!hear_node(flow) || (flow->shape.nodes > 1 && !hear_job(flow, count)))
+        return false;
+    flow->link_space = flow->space;
+    return cf_verdict_is_yes(&flow->verdict);
+}
+
+bool cf_flow_meet(cf_flow *flow)
+{
+    struct cf_desk *desks = flow->segment.hall->desks;
+    unsigned remove = flow->shape.nodes > 1 ? CF_REMOVE_FAR : CF_REMOVE_NONE;
+
+    if (!flow->met)
+        return agree(flow, 0);
+    if (!cf_flow_is_agreed(flow) || !cf_flow_settle(flow))
+        return false;
+    cf_signal_set(&desks[flow->shape.local_rank].barriers, ++flow->barriers);
+    flow->meetings++;
+    for (int local_rank = 0; local_rank < flow->shape.local_ranks; local_rank++)
+        if (!cf_flow_await(flow, &desks[local_rank].barriers, flow->barriers,
+                           cf_flow_member(flow, local_rank), remove))
+            return false;
+    return true;
+}
+
+bool cf_flow_meet_reducing(cf_flow *flow, void *to, const void *from, size_t count)
+{
+    size_t bytes = cf_bytes(1, count, flow->call->dtype);
+
+    if (flow->met || bytes > CF_NOTE_BYTES)
+        return cf_flow_fail_op(flow, "cf_flow_meet_reducing is a first meeting, within note_bytes");
+    cf_flow_copy(flow, post_of(flow, flow->shape.local_rank)->note, from, bytes);
+    if (!agree(flow, count))
+        return false;
+    if (flow->shape.nodes > 1) {
+        cf_flow_copy(flow, to, flow->segment.hall->result, bytes);
+    } else {
+        cf_combine fold = fold_notes(flow, to, count);
+
+        cf_flow_combine(flow, &fold);
+    }
+    return true;
+}

@@ -1,0 +1,155 @@
+/* Waiting in a call. It spins, then yields, then sleeps, so ranks may outnumber the cores. */
+#include <sched.h>
+#include <time.h>
+
+#include "runtime/host/steps.h"
+
+enum {
+    SPINS = 64,
+    YIELD_FOR_NS = 200000,
+    /* A sleep that something may have to cut short, which cannot wake it. */
+    NAP_NS = 50000,
+    PROGRESS_EVERY_NS = 200000,
+    ALARM_EVERY_NS = 20000000,
+    REMOVE_NS = 100000000,
+    /* A peer that has hung up has usually said why, and the word is on its way. */
+    LOST_GRACE_NS = 500000000
+};
+
+/* The rank's own GPU may be taking turns with others, and gets its commands done after an alarm. */
+#define GPU_GRACE_NS (10 * CF_SECOND)
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+bool cf_flow_fail(struct cf_flow *flow, uint64_t cause)
+{
+    if (cause)
+        cf_alarm_break(cf_flow_alarm(flow), cause);
+    if (!flow->failed_call)
+        __atomic_store_n(&flow->failed_call, flow->calls, __ATOMIC_RELEASE);
+    return false;
+}
+
+bool cf_flow_fail_op(struct cf_flow *flow, const char *rule)
+{
+    cf_log(CF_LOG_ERROR, "the op %s aborts the communicator: %s", flow->call->op->name, rule);
+    return cf_flow_fail(flow, cf_alarm_cause(CF_ERROR_ABORTED, flow->layout->rank, 0));
+}
+
+static bool may_wait_for_gpu(struct cf_flow *flow, struct cf_stall *stall)
+{
+    int rank = flow->layout->rank;
+
+    if (__atomic_load_n(&cf_flow_alarm(flow)->broken, __ATOMIC_RELAXED))
+        cf_wait_shorten(&stall->wait, GPU_GRACE_NS);
+    if (!cf_queue_is_stopped(flow->queue) && cf_wait_left(&stall->wait) > 0)
+        return true;
+    cf_queue_stop(flow->queue);
+    return cf_flow_fail(flow, cf_alarm_cause(CF_ERROR_DRIVER, rank, rank));
+}
+
+static bool may_wait_for_peer(struct cf_flow *flow, struct cf_stall *stall)
+{
+    const struct cf_alarm *alarm = cf_flow_alarm(flow);
+    uint64_t departure = __atomic_load_n(&alarm->departed, __ATOMIC_ACQUIRE);
+    bool lost = stall->link && stall->link->lost;
+
+    if (__atomic_load_n(&alarm->broken, __ATOMIC_ACQUIRE))
+        return cf_flow_fail(flow, 0);
+    /* No alarm for this: slower ranks can still finish the calls that it did make. */
+    if (departure && departure >> CF_RANK_BITS <= flow->calls) {
+        __atomic_store_n(&flow->departure, departure, __ATOMIC_RELAXED);
+        return cf_flow_fail(flow, 0);
+    }
+    if (lost)
+        cf_wait_shorten(&stall->wait, LOST_GRACE_NS);
+    if (cf_wait_left(&stall->wait) > 0)
+        return true;
+    if (lost)
+        cf_log(CF_LOG_WARN, "rank %d lost its link to rank %d: %s", flow->layout->rank, stall->peer,
+               stall->link->lost);
+    return cf_flow_fail(flow, cf_alarm_cause(lost ? CF_ERROR_PEER : CF_ERROR_TIMEOUT,
+                                             flow->layout->rank, stall->peer));
+}
+
+static void doze(struct cf_flow *flow, const struct cf_stall *stall)
+{
+    uint64_t ns = flow->patience->progress ? PROGRESS_EVERY_NS : ALARM_EVERY_NS;
+    bool flushed = flow->network.link_count == 0 || cf_network_is_flushed(&flow->network);
+
+    if (flow->chores_done != flow->chores_put)
+        ns = NAP_NS;
+    if (stall->signal)
+        cf_signal_sleep(stall->signal, stall->value, flushed ? ns : NAP_NS);
+    else if (stall->link && !stall->link->lost)
+        cf_network_sleep(&flow->network, ns);
+    else
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+}
+
+bool cf_flow_stall(struct cf_flow *flow, struct cf_stall *stall)
+{
+    /* Polling may be a system call, and then no cheaper than yielding. */
+    unsigned spins = flow->network.link_count > 0 ? 1 : SPINS;
+
+    if (stall->tries < spins) {
+        relax();
+    } else {
+        if (stall->tries == spins) {
+            stall->wait = cf_wait_begin(flow->patience);
+            cf_wait_extend(&stall->wait, stall->peer == CF_OWN_GPU
+                                             ? GPU_GRACE_NS
+                                             : (uint64_t)stall->remove * REMOVE_NS);
+        }
+        if (!(stall->peer == CF_OWN_GPU ? may_wait_for_gpu : may_wait_for_peer)(flow, stall))
+            return false;
+        cf_wait_make_progress(&stall->wait);
+        if (cf_wait_elapsed(&stall->wait) < YIELD_FOR_NS)
+            sched_yield();
+        else
+            doze(flow, stall);
+    }
+    stall->tries += stall->tries <= spins;
+    if (flow->queue) {
+        cf_queue_pulse(flow->queue);
+        cf_flow_do_chores(flow);
+    }
+    if (flow->network.link_count > 0)
+        cf_network_poll(&flow->network);
+    return true;
+}
+
+bool cf_flow_await(struct cf_flow *flow, struct cf_signal *signal, uint64_t value, int peer,
+                   unsigned remove)
+{
+    struct cf_stall stall = {.peer = peer, .remove = remove, .signal = signal, .value = value};
+
+    while (!cf_signal_has_reached(signal, value))
+        if (!cf_flow_stall(flow, &stall))
+            return false;
+    return true;
+}
+
+bool cf_flow_flush(struct cf_flow *flow)
+{
+    const struct cf_network *network = &flow->network;
+    struct cf_stall stall = {.remove = CF_REMOVE_FAR};
+
+    while (network->link_count > 0 && !cf_network_is_flushed(network)) {
+        stall.link = NULL;
+        for (int i = 0; i < network->link_count; i++)
+            if (!network->links[i].lost && network->links[i].freed < network->links[i].posted)
+                stall.link = &network->links[i];
+        stall.peer = (stall.link ? stall.link : network->links)->peer;
+        if (!cf_flow_stall(flow, &stall))
+            return false;
+    }
+    return true;
+}

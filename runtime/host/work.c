@@ -1,0 +1,134 @@
+/*
+ * Copies and reductions. The CPU does those within host memory, and the relay kernel all that touch
+ * the GPU's, in its own time. Work waits for the earlier work that it collides with, and no other.
+ */
+#include <string.h>
+
+#include "runtime/host/steps.h"
+#include "runtime/reduce/reduce.h"
+
+static bool await_ticket(struct cf_flow *flow, uint64_t ticket)
+{
+    struct cf_stall stall = {.peer = CF_OWN_GPU};
+
+    while (!cf_queue_is_through(flow->queue, ticket))
+        if (!cf_flow_stall(flow, &stall))
+            return false;
+    return true;
+}
+
+static void work_on_cpu(const cf_combine *work)
+{
+    if (work->sources == 0)
+        memcpy(work->to, work->first, work->count);
+    else
+        cf_reduce(work);
+}
+
+void cf_flow_combine(struct cf_flow *flow, const cf_combine *combine)
+{
+    struct cf_queue *queue = flow->queue;
+
+    if (combine->count == 0 || flow->failed_call)
+        return;
+    if (queue && !await_ticket(flow, cf_queue_last_collision(queue, combine)))
+        return;
+    if (!queue || cf_queue_is_host_work(queue, combine)) {
+        work_on_cpu(combine);
+        return;
+    }
+    for (uint64_t first = 0; first < combine->count;) {
+        if (!await_ticket(flow, cf_queue_room_ticket(queue)))
+            return;
+        first += cf_queue_issue(queue, combine, first);
+    }
+}
+
+void cf_flow_copy(cf_flow *flow, void *to, const void *from, size_t bytes)
+{
+    if (to != from)
+        cf_flow_combine(flow,
+                        &(cf_combine){.to = to, .first = from, .count = bytes, .own_index = -1});
+}
+
+void cf_flow_do_chores(struct cf_flow *flow)
+{
+    for (; flow->chores_done != flow->chores_put; flow->chores_done++) {
+        const struct cf_chore *chore = &flow->chores[flow->chores_done % CF_CHORES];
+
+        if (!cf_queue_is_through(flow->queue, chore->ticket))
+            return;
+        /* Work that a failure has dropped must not go out as if it had been done. */
+        if (!flow->failed_call)
+            cf_pipe_do_chore(flow, chore->pipe, chore->bytes);
+    }
+}
+
+void cf_flow_then(struct cf_flow *flow, struct cf_pipe *pipe, size_t bytes)
+{
+    if (flow->failed_call)
+        return;
+    if (!flow->queue) {
+        cf_pipe_do_chore(flow, pipe, bytes);
+        return;
+    }
+    if (flow->chores_put - flow->chores_done == CF_CHORES && !cf_flow_settle(flow))
+        return;
+    flow->chores[flow->chores_put++ % CF_CHORES] =
+        (struct cf_chore){flow->queue->tickets, pipe, bytes};
+    cf_flow_do_chores(flow);
+}
+
+bool cf_flow_settle(struct cf_flow *flow)
+{
+    if (flow->queue && await_ticket(flow, flow->queue->tickets))
+        cf_flow_do_chores(flow);
+    return !flow->failed_call;
+}
+
+static cf_dtype wide_type(const struct cf_flow *flow)
+{
+    return flow->call->dtype == CF_F16 || flow->call->dtype == CF_BF16 ? CF_F32 : flow->call->dtype;
+}
+
+size_t cf_flow_wide_size(const struct cf_flow *flow)
+{
+    return cf_dtype_size(wide_type(flow));
+}
+
+static cf_combine step_to(const struct cf_flow *flow, void *to, size_t count, bool last)
+{
+    return (cf_combine){
+        .to = to,
+        .count = count,
+        .divisor = last ? flow->shape.ranks : 1,
+        .to_type = (uint8_t)(last ? flow->call->dtype : wide_type(flow)),
+        .redop = (uint8_t)flow->call->redop,
+    };
+}
+
+cf_combine cf_flow_fold(const struct cf_flow *flow, void *to, const void *first, size_t stride,
+                        size_t count)
+{
+    cf_combine step = step_to(flow, to, count, flow->shape.nodes == 1);
+
+    step.from_type = (uint8_t)flow->call->dtype;
+    step.sources = flow->shape.local_ranks;
+    step.first = first;
+    step.stride = (int64_t)stride;
+    step.own_index = -1;
+    return step;
+}
+
+cf_combine cf_flow_pair(const struct cf_flow *flow, void *to, const void *own, const void *theirs,
+                        size_t count, int link)
+{
+    cf_combine step = step_to(flow, to, count, link == flow->tree.rounds - 1);
+
+    step.from_type = (uint8_t)wide_type(flow);
+    step.sources = 2;
+    step.first = theirs;
+    step.own = own;
+    step.own_index = flow->layout->node > flow->tree.neighbours[link];
+    return step;
+}
