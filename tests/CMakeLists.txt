@@ -16,5 +16,6 @@ endif()
 
 if(NOT COLLFORGE_BUILDER_ONLY)
     add_subdirectory(gpu)
+    add_subdirectory(host)
     add_subdirectory(reduce)
 endif()

@@ -7,11 +7,13 @@
 
 enum {
     POISON = 0xa5,
+    SHARED_REFERENCE_FROM = 10000,
     SKIPPED = 77,
     TIMEOUT_S = 20
 };
 
 bool rig_may_lack_code;
+cf_memory rig_memory = CF_MEMORY_GPU;
 
 void rig_fail(const char *file, int line, const char *condition, const char *format, ...)
 {
@@ -45,6 +47,7 @@ void rig_rejoin(struct rig *rig, double timeout)
 
     cf_comm_destroy(rig->comm);
     config.timeout = timeout;
+    config.device = rig_memory == CF_MEMORY_HOST ? CF_DEVICE_NONE : CF_DEVICE_AUTO;
     OK(rig, cf_team_join(rig->seat.member, &config, &rig->comm));
 }
 
@@ -128,11 +131,10 @@ void rig_verify_untouched(const struct rig *rig, const char *buffer, size_t byte
     free(copy);
 }
 
-void rig_verify(const struct rig *rig, const struct cf_workload *workload)
+static void verify_the_rest(const struct rig *rig, const struct cf_workload *workload)
 {
     struct span span = guarded(rig, workload);
 
-    CHECK(cf_workload_output_is_right(workload, &rig->seat), "%s", cf_failure());
     if (workload->collective != CF_ALLREDUCE || workload->send != workload->recv)
         CHECK(cf_workload_input_is_intact(workload, &rig->seat), "%s", cf_failure());
     if (span.start) {
@@ -141,13 +143,29 @@ void rig_verify(const struct rig *rig, const struct cf_workload *workload)
     }
 }
 
+void rig_verify(const struct rig *rig, const struct cf_workload *workload)
+{
+    CHECK(cf_workload_output_is_right(workload, &rig->seat), "%s", cf_failure());
+    verify_the_rest(rig, workload);
+}
+
 void rig_run(struct rig *rig, struct cf_workload workload, struct layout layout)
 {
     rig_place(rig, &workload, layout);
     rig_prepare(rig, &workload);
     OK(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream));
     OK(rig, cf_comm_sync(rig->comm));
-    rig_verify(rig, &workload);
+    if (workload.count < SHARED_REFERENCE_FROM) {
+        rig_verify(rig, &workload);
+        return;
+    }
+    CHECK(cf_workload_find_wrong_rank(&workload, &rig->seat) != rig->rank, "%s", cf_failure());
+    verify_the_rest(rig, &workload);
+}
+
+void rig_verify_no_output(const struct rig *rig, const struct cf_workload *workload)
+{
+    rig_verify_untouched(rig, workload->recv, cf_workload_recv_bytes(workload, rig->seat.member));
 }
 
 void rig_run_each(struct rig *rig, struct layout layout)
@@ -174,7 +192,7 @@ static int run_rank(const struct cf_member *member, void *context)
     const struct scenario *scenario = context;
     struct rig rig = {.rank = member->rank, .ranks = member->ranks};
 
-    cf_seat_take(&rig.seat, member, CF_MEMORY_GPU);
+    cf_seat_take(&rig.seat, member, rig_memory);
     rig.arena_bytes = scenario->arena_bytes ? scenario->arena_bytes : RIG_ARENA;
     rig.arena[0] = cf_seat_alloc(&rig.seat, rig.arena_bytes);
     rig.arena[1] = cf_seat_alloc(&rig.seat, rig.arena_bytes);
@@ -204,17 +222,25 @@ static bool run_scenario(const struct scenario *scenario)
 {
     const char *placement = getenv("CF_TEST_PLACEMENT");
     bool threads = placement ? strcmp(placement, "threads") == 0 : scenario->placement == THREADS;
+    const char *letters = scenario->nodes ? scenario->nodes + (scenario->nodes[0] == '!') : NULL;
+    int nodes[CF_TEAM_MAX];
     double start = cf_now();
-    bool passed = cf_team_run(scenario->ranks, threads, run_rank, (void *)scenario) == 0;
+    bool passed;
 
-    printf("%-4s %s, %d %s (%.1f s)\n", passed ? "ok" : "FAIL", scenario->name, scenario->ranks,
-           threads ? "threads" : "processes", cf_now() - start);
+    for (int rank = 0; letters && rank < scenario->ranks; rank++)
+        nodes[rank] = (unsigned char)letters[(size_t)rank % strlen(letters)];
+    setenv("COLLFORGE_PEER_ACCESS", letters == scenario->nodes ? "on" : "off", 1);
+    passed = cf_team_run_placed(scenario->ranks, threads, letters ? nodes : NULL, run_rank,
+                                (void *)scenario) == 0;
+    printf("%-4s %s, %d %s%s%s (%.1f s)\n", passed ? "ok" : "FAIL", scenario->name,
+           scenario->ranks, threads ? "threads" : "processes", letters ? " on " : "",
+           letters ? scenario->nodes : "", cf_now() - start);
     return passed;
 }
 
 int rig_main(int argc, char **argv, const struct scenario *scenarios, size_t count)
 {
-    int status = cf_team_run(1, false, find_gpu, NULL);
+    int status = rig_memory == CF_MEMORY_GPU ? cf_team_run(1, false, find_gpu, NULL) : 0;
     int passed = 0;
     int failed = 0;
 

@@ -1,5 +1,5 @@
 /*
- * The GPU tests' harness. It needs no test library, so the programs run on any node with a driver.
+ * The harness for tests of collectives. It needs no test library, so the programs run on any node with a driver.
  *
  * A program runs the scenarios that its arguments name, or all. With no GPU it
  * exits with 77, which means skipped. CF_TEST_PLACEMENT=processes or threads overrides each
@@ -35,6 +35,11 @@ struct scenario {
     int ranks;
     enum placement placement;
     size_t arena_bytes; /* 0 for RIG_ARENA */
+    /*
+     * Pretend nodes, as a letter per rank, repeated as need be; NULL for none. A "!" in front keeps
+     * the GPUs from mapping each other.
+     */
+    const char *nodes;
 };
 
 #define RIG_ARENA ((size_t)80 << 20)
@@ -59,6 +64,9 @@ struct layout {
 
 /* Set before rig_main by a program whose op needs a newer GPU than the built-in ones. */
 extern bool rig_may_lack_code;
+
+/* The same by one that runs on host memory, and then needs no driver. */
+extern cf_memory rig_memory;
 
 int rig_main(int argc, char **argv, const struct scenario *scenarios, size_t count);
 
@@ -94,6 +102,8 @@ void rig_prepare(struct rig *rig, struct cf_workload *workload);
 void rig_verify(const struct rig *rig, const struct cf_workload *workload);
 
 void rig_verify_untouched(const struct rig *rig, const char *buffer, size_t bytes);
+
+void rig_verify_no_output(const struct rig *rig, const struct cf_workload *workload);
 
 /* Collective. All of the above around one call. */
 void rig_run(struct rig *rig, struct cf_workload workload, struct layout layout);

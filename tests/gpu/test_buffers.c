@@ -209,12 +209,12 @@ static void kinds(struct rig *rig)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"alignment", alignment, 4, THREADS, 0},
-        {"exact_allocations", exact_allocations, 3, PROCESSES, 0},
-        {"registration", registration, 3, THREADS, 0},
-        {"registration", registration, 3, PROCESSES, 0},
-        {"kinds", kinds, 2, THREADS, 16 << 20},
-        {"kinds", kinds, 2, PROCESSES, 16 << 20},
+        {"alignment", alignment, 4, THREADS, 0, NULL},
+        {"exact_allocations", exact_allocations, 3, PROCESSES, 0, NULL},
+        {"registration", registration, 3, THREADS, 0, NULL},
+        {"registration", registration, 3, PROCESSES, 0, NULL},
+        {"kinds", kinds, 2, THREADS, 16 << 20, NULL},
+        {"kinds", kinds, 2, PROCESSES, 16 << 20, NULL},
     };
 
     return rig_main(argc, argv, scenarios, CF_COUNT_OF(scenarios));

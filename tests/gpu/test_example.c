@@ -88,11 +88,20 @@ static void rmsnorm(struct rig *rig)
     run_shape(rig, 3, 512, false);
 }
 
+/* The op has no host algorithm. */
+static void between_nodes(struct rig *rig)
+{
+    EXPECT(rig, call_with(rig, 2, 64), CF_ERROR_REFUSED, "only between GPUs of one node");
+    EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_REFUSED, "rank 0");
+    rig_run_each(rig, (struct layout){0});
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"rmsnorm", rmsnorm, 4, THREADS, 0},
-        {"rmsnorm", rmsnorm, 2, PROCESSES, 0},
+        {"rmsnorm", rmsnorm, 4, THREADS, 0, NULL},
+        {"rmsnorm", rmsnorm, 2, PROCESSES, 0, NULL},
+        {"between_nodes", between_nodes, 2, THREADS, 0, "ab"},
     };
 
     rig_may_lack_code = true;

@@ -5,11 +5,6 @@
 
 static const struct layout apart = {0};
 
-static void verify_no_output(const struct rig *rig, const struct cf_workload *workload)
-{
-    rig_verify_untouched(rig, workload->recv, cf_workload_recv_bytes(workload, rig->seat.member));
-}
-
 /* The last rank makes the odd call. The good call behind it must fail on every rank. */
 static void expect_mismatch(struct rig *rig, struct cf_workload usual, struct cf_workload odd,
                             const char *usual_text, const char *odd_text)
@@ -33,8 +28,8 @@ static void expect_mismatch(struct rig *rig, struct cf_workload usual, struct cf
     CF_CUDA(cf_cuda.finish(rig->seat.stream));
     EXPECT(rig, cf_comm_status(rig->comm), CF_ERROR_MISMATCH, usual_text);
     EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_MISMATCH, odd_text);
-    verify_no_output(rig, &workload);
-    verify_no_output(rig, &next);
+    rig_verify_no_output(rig, &workload);
+    rig_verify_no_output(rig, &next);
     OK(rig, cf_comm_status(rig->comm));
     rig_run_each(rig, apart);
 }
@@ -73,7 +68,7 @@ static void expect_refusal(struct rig *rig, struct cf_workload good, struct cf_w
     else
         OK(rig, cf_workload_call(&good, rig->comm, rig->seat.stream));
     EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_REFUSED, "rank 1");
-    verify_no_output(rig, &good);
+    rig_verify_no_output(rig, &good);
     rig_run(rig, good, apart);
 }
 
@@ -117,7 +112,7 @@ static void sync_apart(struct rig *rig)
     cf_workload_call(&workload, rig->comm, rig->seat.stream);
     EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_REFUSED,
            rig->rank == 1 ? "call 2: rank 0" : "call 1: rank 1");
-    verify_no_output(rig, &workload);
+    rig_verify_no_output(rig, &workload);
     rig_run_each(rig, apart);
 }
 
@@ -158,7 +153,7 @@ static void absent_rank(struct rig *rig)
         CHECK(rig->rank == 2 || cf_now() - start > 0.5, "gave up early");
         if (rig->rank != 2)
             rig_barrier(rig);
-        verify_no_output(rig, &workload);
+        rig_verify_no_output(rig, &workload);
         EXPECT(rig, cf_workload_call(&workload, rig->comm, rig->seat.stream), CF_ERROR_TIMEOUT,
                "call 1");
         rig_barrier(rig);
@@ -214,13 +209,13 @@ static void leave_early(struct rig *rig)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"mismatch", mismatch, 3, THREADS, 0},
-        {"refusal", refusal, 3, THREADS, 0},
-        {"sync_apart", sync_apart, 2, THREADS, 0},
-        {"leave_after_error", leave_after_error, 2, PROCESSES, 0},
-        {"absent_rank", absent_rank, 3, THREADS, 0},
-        {"abort_ends_waits", abort_ends_waits, 3, PROCESSES, 0},
-        {"leave_early", leave_early, 3, PROCESSES, 0},
+        {"mismatch", mismatch, 3, THREADS, 0, NULL},
+        {"refusal", refusal, 3, THREADS, 0, NULL},
+        {"sync_apart", sync_apart, 2, THREADS, 0, NULL},
+        {"leave_after_error", leave_after_error, 2, PROCESSES, 0, NULL},
+        {"absent_rank", absent_rank, 3, THREADS, 0, NULL},
+        {"abort_ends_waits", abort_ends_waits, 3, PROCESSES, 0, NULL},
+        {"leave_early", leave_early, 3, PROCESSES, 0, NULL},
     };
 
     return rig_main(argc, argv, scenarios, CF_COUNT_OF(scenarios));

@@ -264,16 +264,22 @@ static void across_branches(struct rig *rig)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"capture_first", capture_first, 4, PROCESSES, 0},
-        {"replay_with_late_rank", replay_with_late_rank, 4, THREADS, 0},
-        {"mixed", mixed, 4, THREADS, 0},
-        {"back_to_back", back_to_back, 3, THREADS, 256 << 20},
-        {"slow_receiver", slow_receiver, 3, THREADS, 256 << 20},
-        {"epoch_wrap", epoch_wrap, 3, THREADS, 0},
-        {"stale_flags", stale_flags, 2, THREADS, 0},
-        {"graph_outlives_registration", graph_outlives_registration, 2, PROCESSES, 0},
-        {"across_streams", across_streams, 2, PROCESSES, 0},
-        {"across_branches", across_branches, 2, PROCESSES, 0},
+        {"capture_first", capture_first, 4, PROCESSES, 0, NULL},
+        {"replay_with_late_rank", replay_with_late_rank, 4, THREADS, 0, NULL},
+        {"mixed", mixed, 4, THREADS, 0, NULL},
+        {"back_to_back", back_to_back, 3, THREADS, 256 << 20, NULL},
+        {"slow_receiver", slow_receiver, 3, THREADS, 256 << 20, NULL},
+        {"epoch_wrap", epoch_wrap, 3, THREADS, 0, NULL},
+        {"stale_flags", stale_flags, 2, THREADS, 0, NULL},
+        {"graph_outlives_registration", graph_outlives_registration, 2, PROCESSES, 0, NULL},
+        {"across_streams", across_streams, 2, PROCESSES, 0, NULL},
+        {"across_branches", across_branches, 2, PROCESSES, 0, NULL},
+        {"capture_first", capture_first, 4, PROCESSES, 0, "aabb"},
+        {"capture_first", capture_first, 3, THREADS, 0, "!a"},
+        {"mixed", mixed, 5, THREADS, 0, "abcab"},
+        {"back_to_back", back_to_back, 3, THREADS, 256 << 20, "aab"},
+        {"across_streams", across_streams, 2, PROCESSES, 0, "ab"},
+        {"across_branches", across_branches, 2, PROCESSES, 0, "!a"},
     };
 
     return rig_main(argc, argv, scenarios, CF_COUNT_OF(scenarios));

@@ -162,17 +162,19 @@ static void special_floats(struct rig *rig)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"types", types, 5, THREADS, 0},
-        {"special_floats", special_floats, 3, THREADS, 0},
-        {"counts", counts, 1, THREADS, 0},
-        {"counts", counts, 2, THREADS, 0},
-        {"counts", counts, 3, THREADS, 0},
-        {"counts", counts, 4, THREADS, 0},
-        {"counts", counts, 16, THREADS, 0},
-        {"each_op", each_op, 4, PROCESSES, 0},
-        {"many_processes", each_op, 16, PROCESSES, 0},
-        {"odd_floats", odd_floats, 8, THREADS, 0},
-        {"huge", huge, 2, THREADS, HUGE_COUNT + 4096},
+        {"types", types, 5, THREADS, 0, NULL},
+        {"special_floats", special_floats, 3, THREADS, 0, NULL},
+        {"counts", counts, 1, THREADS, 0, NULL},
+        {"counts", counts, 2, THREADS, 0, NULL},
+        {"counts", counts, 3, THREADS, 0, NULL},
+        {"counts", counts, 4, THREADS, 0, NULL},
+        {"counts", counts, 16, THREADS, 0, NULL},
+        {"each_op", each_op, 4, PROCESSES, 0, NULL},
+        {"many_processes", each_op, 16, PROCESSES, 0, NULL},
+        {"odd_floats", odd_floats, 8, THREADS, 0, NULL},
+        {"huge", huge, 2, THREADS, HUGE_COUNT + 4096, NULL},
+        {"special_floats", special_floats, 3, THREADS, 0, "abc"},
+        {"huge", huge, 2, THREADS, HUGE_COUNT + 4096, "ab"},
     };
 
     return rig_main(argc, argv, scenarios, CF_COUNT_OF(scenarios));

@@ -1,4 +1,7 @@
-add_library(cf_fake_cuda SHARED fake_cuda.c)
+add_library(cf_fake_cuda SHARED fake_cuda.c fake_relay.c
+    "$<FILTER:$<TARGET_OBJECTS:cf_runtime>,INCLUDE,/reduce/[^/]*$>")
+target_link_libraries(cf_fake_cuda PRIVATE pthread)
+cf_library_add_exports(cf_fake_cuda "${CMAKE_CURRENT_SOURCE_DIR}/fake_cuda.map")
 target_include_directories(cf_fake_cuda PRIVATE "${PROJECT_SOURCE_DIR}" ${CF_PUBLIC_INCLUDE_DIRS})
 target_compile_definitions(cf_fake_cuda
     PRIVATE _GNU_SOURCE INTERFACE "FAKE_CUDA_PATH=\"$<TARGET_FILE:cf_fake_cuda>\"")
@@ -9,7 +12,8 @@ add_library(cf_runtime_support STATIC support.c)
 target_include_directories(cf_runtime_support SYSTEM PRIVATE "${CMOCKA_INCLUDE_DIR}")
 target_link_libraries(cf_runtime_support PUBLIC cf_runtime cf_fake_cuda)
 foreach(op IN ITEMS allreduce gather scatter)
-    target_sources(cf_runtime_support PRIVATE "${PROJECT_SOURCE_DIR}/ops/${op}/${op}.c")
+    list(TRANSFORM CF_OP_${op}_SOURCES PREPEND "${CF_OP_${op}_FOLDER}/" OUTPUT_VARIABLE sources)
+    target_sources(cf_runtime_support PRIVATE ${sources})
 endforeach()
 foreach(op IN LISTS CF_BUILTIN_OPS)
     target_include_directories(cf_runtime_support PUBLIC "${CF_OP_${op}_FOLDER}/include")

@@ -1,0 +1,58 @@
+/* Built for host memory, for a GPU, and for the stand-in driver's imitation of the relay kernel. */
+#include <stdlib.h>
+
+#include "tests/host/scenarios.h"
+
+#define ARENA ((size_t)40 << 20)
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"types", types, 3, THREADS, ARENA, "!a"},
+        {"types", types, 5, THREADS, ARENA, "aabbc"},
+        {"cluster", each_op, 5, PROCESSES, ARENA, "abcab"},
+        {"each_op", each_op, 1, THREADS, ARENA, "!a"},
+        {"each_op", each_op, 4, PROCESSES, ARENA, "!a"},
+        {"each_op", each_op, 2, THREADS, ARENA, "ab"},
+        {"each_op", each_op, 7, THREADS, ARENA, "abcdefg"},
+        {"each_op", each_op, 8, THREADS, ARENA, "!aaabbbbb"},
+        {"roots", roots, 11, THREADS, ARENA, "abcdefaabfc"},
+        {"roots", roots, 3, THREADS, ARENA, "!a"},
+        {"edges", edges, 2, THREADS, ARENA, "!a"},
+        {"edges", edges, 5, THREADS, ARENA, "aabbb"},
+        {"pipelines", pipelines, 3, THREADS, ARENA, "!a"},
+        {"pipelines", pipelines, 7, THREADS, ARENA, "aabbccc"},
+        {"pipelines", pipelines, 4, THREADS, ARENA, "abcd"},
+        {"same_bits_at_any_size", same_bits_at_any_size, 8, THREADS, ARENA, "abcdefab"},
+        {"burst", burst, 4, THREADS, ARENA, "!a"},
+        {"burst", burst, 6, THREADS, ARENA, "abc"},
+        {"mismatch", mismatch, 3, THREADS, ARENA, "!a"},
+        {"mismatch", mismatch, 6, THREADS, ARENA, "abcabc"},
+        {"mismatch", mismatch, 3, THREADS, ARENA, "acb"},
+        {"refusal", refusal, 3, THREADS, ARENA, "!a"},
+        {"refusal", refusal, 4, THREADS, ARENA, "abca"},
+        {"other_memory", other_memory, 3, THREADS, ARENA, "aab"},
+        {"absent_rank", absent_rank, 3, THREADS, ARENA, "!a"},
+        {"absent_rank", absent_rank, 6, THREADS, ARENA, "aabbcc"},
+        {"abort_ends_waits", abort_ends_waits, 3, PROCESSES, ARENA, "!a"},
+        {"abort_ends_waits", abort_ends_waits, 5, THREADS, ARENA, "abcdd"},
+        {"leave_early", leave_early, 3, PROCESSES, ARENA, "!a"},
+        {"leave_early", leave_early, 4, PROCESSES, ARENA, "aabb"},
+        {"leave_early", leave_early, 3, PROCESSES, ARENA, "abc"},
+        {"progress", progress, 3, THREADS, ARENA, "aab"},
+        {"both_memories", both_memories, 4, THREADS, ARENA, "aabb"},
+        {"each_op", each_op, 20, THREADS, ARENA, "aaaaaaaaaaaaaaaaaabb"},
+        /* The last has more ranks than a GPU takes. */
+        {"crowd", each_op, 144, PROCESSES, ARENA, "a"},
+    };
+    size_t count = CF_COUNT_OF(scenarios);
+
+    rig_memory = MEMORY;
+    /* Going through the host draws a warning, which other tests look for. */
+    setenv("COLLFORGE_LOG", "error", 0);
+#ifdef STAND_IN
+    setenv("COLLFORGE_LIBCUDA", STAND_IN, 1);
+    setenv("CF_TEST_MULTIPROCESSORS", "40", 1);
+#endif
+    return rig_main(argc, argv, scenarios, rig_memory == CF_MEMORY_HOST ? count : count - 1);
+}
