@@ -7,7 +7,7 @@
 /* A refusal also sets the thread's last error, with more detail than the other ranks get. */
 /* With a `gpu`, the driver is asked whether that reaches the buffers. */
 enum cf_refusal cf_call_check(const cf_comm *comm, const struct cf_module *module,
- const cf_call *call, const struct cf_gpu *gpu);
+                              const cf_call *call, const struct cf_gpu *gpu);
 
 enum cf_refusal cf_plan_check(const cf_comm *comm, const struct cf_module *module,
                               const cf_plan *plan);

@@ -51,9 +51,9 @@ static cf_status wind_up(cf_comm *comm)
     stuck = status == CF_ERROR_TIMEOUT || status == CF_ERROR_ABORTED;
     if (status != CF_OK)
         cf_comm_break(comm);
-    cf_proxy_stop(&comm->proxy);
-    if (status == CF_OK && comm->flow.segment.hall)
+    else if (comm->flow.segment.hall)
         status = cf_comm_check(comm);
+    cf_proxy_stop(&comm->proxy);
     cf_flow_leave(&comm->flow);
     if (!stuck) {
         free_memory(comm);

@@ -15,7 +15,8 @@ enum {
 void cf_signature_pack(uint64_t signature[CF_FIELD_SEND], size_t op, const cf_call *call,
                        const cf_plan *plan, enum cf_refusal refusal)
 {
-    signature[CF_FIELD_CALL] = (uint64_t)(uint8_t)call->memory << MEMORY_AT | (uint64_t)op << OP_AT | (uint64_t)(uint8_t)call->dtype << DTYPE_AT |
+    signature[CF_FIELD_CALL] = (uint64_t)(uint8_t)call->memory << MEMORY_AT |
+                               (uint64_t)op << OP_AT | (uint64_t)(uint8_t)call->dtype << DTYPE_AT |
                                (uint64_t)(uint8_t)call->redop << REDOP_AT | (uint32_t)call->root;
     signature[CF_FIELD_COUNT] = call->count;
     signature[CF_FIELD_DETAIL] = call->detail;

@@ -92,10 +92,9 @@ static cf_status explain_breakage(const cf_comm *comm, const struct breakage *fo
         cf_text_append(message, sizeof message, ", ");
         cf_layout_name(&comm->layout, rank, message);
     }
-    return cf_fail(found->status, "%s%s", message,
-                   found->status == CF_ERROR_TIMEOUT
-                       ? "; if that is only slow, raise COLLFORGE_TIMEOUT"
-                       : "");
+    return cf_fail(
+        found->status, "%s%s", message,
+        found->status == CF_ERROR_TIMEOUT ? "; if that is only slow, raise COLLFORGE_TIMEOUT" : "");
 }
 
 /* The number of the stream-ordered call whose verdict of no is yet to be cleared, or 0. */

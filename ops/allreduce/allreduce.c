@@ -44,7 +44,8 @@ static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)
         cf_plan_flagged(limits, algorithm == ONE_SHOT ? bytes : share, plan);
 }
 
-CF_OP_DEFINE(allreduce, .kernels = kernels, .plan = plan, .switch_points = switch_points, .run = cf_allreduce_run, .relay = "allreduce_relay");
+CF_OP_DEFINE(allreduce, .kernels = kernels, .plan = plan, .switch_points = switch_points,
+             .run = cf_allreduce_run, .relay = "allreduce_relay");
 
 cf_status cf_allreduce(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
                        cf_redop redop, cf_memory memory, cf_stream stream)

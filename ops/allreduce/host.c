@@ -52,9 +52,9 @@ static bool reduce(const struct pipeline *pipeline, size_t chunk, int lane)
     size_t place = offset(pipeline, 0, lane);
     size_t bytes = length(pipeline, chunk, lane, lane + 1);
 
-    return bytes == 0 ||
-           cf_flow_reduce(pipeline->flow, cf_flow_outgoing(pipeline->flow) + place, place,
-                          pipeline->send + offset(pipeline, chunk, lane), bytes / pipeline->element);
+    return bytes == 0 || cf_flow_reduce(pipeline->flow, cf_flow_outgoing(pipeline->flow) + place,
+                                        place, pipeline->send + offset(pipeline, chunk, lane),
+                                        bytes / pipeline->element);
 }
 
 static void pull(const struct pipeline *pipeline, size_t chunk)

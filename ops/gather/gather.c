@@ -9,7 +9,8 @@ static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
     points[0] = (size_t)512 * 1024 / (size_t)ranks;
 }
 
-CF_OP_DEFINE(gather, .kernels = kernels, .plan = cf_plan_rooted, .switch_points = switch_points, .run = cf_flow_to_root, .relay = "gather_relay");
+CF_OP_DEFINE(gather, .kernels = kernels, .plan = cf_plan_rooted, .switch_points = switch_points,
+             .run = cf_flow_to_root, .relay = "gather_relay");
 
 cf_status cf_gather(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
                     int root, cf_memory memory, cf_stream stream)

@@ -158,9 +158,8 @@ cf_relay_launch cf_proxy_prepare(const struct cf_proxy *proxy, struct cf_request
     const cf_call *call = &request->call;
     size_t bytes = call->send.bytes > call->recv.bytes ? call->send.bytes : call->recv.bytes;
     uint64_t timeout_ns = proxy->patience.timeout_ns;
-    cf_relay_launch launch = {proxy->queue.relay,
-                              timeout_ns + cf_smaller(KERNEL_GRACE_NS, UINT64_MAX - timeout_ns),
-                              {0}};
+    cf_relay_launch launch = {
+        proxy->queue.relay, timeout_ns + cf_smaller(KERNEL_GRACE_NS, UINT64_MAX - timeout_ns), {0}};
 
     request->blocks = request->refusal ? 1 : cf_smaller(bytes / BYTES_PER_BLOCK + 1, max_blocks);
     request->call.arguments = NULL;

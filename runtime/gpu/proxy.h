@@ -1,7 +1,7 @@
 /*
  * The thread that runs calls on GPU memory through the host's engine. A relay kernel brings it each
- * call when the stream gets there, so it needs no word of graph launches. It calls no CUDA function,
- * which could wait for the very kernel that waits for it.
+ * call when the stream gets there, so it needs no word of graph launches. It calls no CUDA
+ * function, which could wait for the very kernel that waits for it.
  */
 #ifndef CF_RUNTIME_GPU_PROXY_H
 #define CF_RUNTIME_GPU_PROXY_H

@@ -1,4 +1,5 @@
-/* The ranks' steps to being ready for calls on GPU memory. They come to the same path and limits. */
+/* The ranks' steps to being ready for calls on GPU memory. They come to the same path and limits.
+ */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,10 +93,10 @@ static cf_status go_without(cf_comm *comm, struct cf_bootstrap *world, int rank)
 {
     char reason[sizeof comm->why_no_gpu];
     char name[CF_MESSAGE_MAX] = "";
-    cf_status status = cf_bootstrap_exchange(
-        world, CF_OK,
-        &(struct cf_exchange){comm->why_no_gpu, reason, sizeof reason, .from = &rank,
-                              .from_count = 1});
+    cf_status status =
+        cf_bootstrap_exchange(world, CF_OK,
+                              &(struct cf_exchange){comm->why_no_gpu, reason, sizeof reason,
+                                                    .from = &rank, .from_count = 1});
 
     cf_gpu_release(&comm->gpu);
     comm->gpu = (struct cf_gpu){0};
@@ -198,7 +199,8 @@ static cf_status map_gpus(cf_comm *comm, const struct profile *profiles)
         if (profiles[i].granularity > granularity)
             granularity = profiles[i].granularity;
     }
-    bytes = layout->nodes == 1 ? settle_limits(comm, profiles) : cf_flow_gpu_area_bytes(&comm->flow);
+    bytes =
+        layout->nodes == 1 ? settle_limits(comm, profiles) : cf_flow_gpu_area_bytes(&comm->flow);
     return cf_window_open(&comm->window, &comm->bootstrap, &comm->gpu,
                           cf_round_up(bytes, granularity),
                           layout->nodes == 1 ? sizeof(cf_scratch) : 0);

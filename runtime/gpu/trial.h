@@ -1,4 +1,5 @@
-/* The call with which init tests a relay: each GPU writes its stage, and reads all of its node's. */
+/* The call with which init tests a relay: each GPU writes its stage, and reads all of its node's.
+ */
 #ifndef CF_RUNTIME_GPU_TRIAL_H
 #define CF_RUNTIME_GPU_TRIAL_H
 

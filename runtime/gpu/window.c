@@ -20,7 +20,8 @@ static CUmemAllocationProp properties(const struct cf_gpu *gpu)
 cf_status cf_window_granularity(const struct cf_gpu *gpu, size_t *granularity)
 {
     CUmemAllocationProp wanted = properties(gpu);
-    CUresult result = cf_cu.vmm_granularity(granularity, &wanted, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
+    CUresult result =
+        cf_cu.vmm_granularity(granularity, &wanted, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
 
     if (result != CUDA_ERROR_NOT_SUPPORTED)
         return cf_driver_check(result, "share GPU memory through file descriptors");
@@ -62,8 +63,8 @@ static cf_status map_peer(struct cf_window *window, const struct cf_gpu *gpu, in
     cf_status status;
 
     if (fd < 0)
-        return cf_fail(CF_ERROR_SYSTEM, "cannot receive the scratch of local rank %d: raise ulimit -n",
-                       rank);
+        return cf_fail(CF_ERROR_SYSTEM,
+                       "cannot receive the scratch of local rank %d: raise ulimit -n", rank);
     snprintf(what, sizeof what, "map the scratch of local rank %d", rank);
     status = cf_driver_check(
         cf_vmm_map_fd(fd, cf_window_of(window, rank), window->stride, gpu->device), what);

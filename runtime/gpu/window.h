@@ -1,4 +1,5 @@
-/* The scratch of each rank of a node, mapped side by side, so that kernels find a peer's by arithmetic. */
+/* The scratch of each rank of a node, mapped side by side, so that kernels find a peer's by
+ * arithmetic. */
 #ifndef CF_RUNTIME_WINDOW_H
 #define CF_RUNTIME_WINDOW_H
 
@@ -18,7 +19,8 @@ static inline CUdeviceptr cf_window_of(const struct cf_window *window, int local
 }
 
 /* The address of a field of a rank's cf_scratch. */
-#define CF_WINDOW_FIELD(window, rank, field) (cf_window_of(window, rank) + offsetof(cf_scratch, field))
+#define CF_WINDOW_FIELD(window, rank, field)                                                       \
+    (cf_window_of(window, rank) + offsetof(cf_scratch, field))
 
 /* What the size of this GPU's scratch must be a multiple of, or 0 if it cannot share any. */
 cf_status cf_window_granularity(const struct cf_gpu *gpu, size_t *granularity);

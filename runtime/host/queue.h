@@ -18,7 +18,7 @@ struct cf_pin {
 /* A call's commands get tickets from 1, and go to its blocks in turn. */
 struct cf_queue {
     cf_relay *relay;
-    struct cf_pin pins[CF_PINS]; /* all other memory that a call touches is the GPU's */
+    struct cf_pin pins[CF_PINS];      /* all other memory that a call touches is the GPU's */
     uint64_t before[CF_RELAY_BLOCKS]; /* each block's commands in earlier calls */
     unsigned blocks;
     uint64_t tickets;

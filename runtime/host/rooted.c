@@ -107,7 +107,8 @@ static void serve_own_node(const struct passage *passage, size_t offset, size_t 
                    offset, bytes);
 }
 
-/* The pipe by which this rank passes on another node's pieces, or NULL if it has no part in that. */
+/* The pipe by which this rank passes on another node's pieces, or NULL if it has no part in that.
+ */
 static struct cf_pipe *toward(const struct passage *passage, int node)
 {
     struct cf_flow *flow = passage->flow;

@@ -232,9 +232,9 @@ static bool run_scenario(const struct scenario *scenario)
     setenv("COLLFORGE_PEER_ACCESS", letters == scenario->nodes ? "on" : "off", 1);
     passed = cf_team_run_placed(scenario->ranks, threads, letters ? nodes : NULL, run_rank,
                                 (void *)scenario) == 0;
-    printf("%-4s %s, %d %s%s%s (%.1f s)\n", passed ? "ok" : "FAIL", scenario->name,
-           scenario->ranks, threads ? "threads" : "processes", letters ? " on " : "",
-           letters ? scenario->nodes : "", cf_now() - start);
+    printf("%-4s %s, %d %s%s%s (%.1f s)\n", passed ? "ok" : "FAIL", scenario->name, scenario->ranks,
+           threads ? "threads" : "processes", letters ? " on " : "", letters ? scenario->nodes : "",
+           cf_now() - start);
     return passed;
 }
 

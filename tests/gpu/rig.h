@@ -1,5 +1,6 @@
 /*
- * The harness for tests of collectives. It needs no test library, so the programs run on any node with a driver.
+ * The harness for tests of collectives. It needs no test library, so the programs run on any node
+ * with a driver.
  *
  * A program runs the scenarios that its arguments name, or all. With no GPU it
  * exits with 77, which means skipped. CF_TEST_PLACEMENT=processes or threads overrides each

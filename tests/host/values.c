@@ -15,9 +15,9 @@ void each_op(struct rig *rig)
     const char *transport = cf_comm_transport(rig->comm, rig_memory);
     const char *wanted = getenv("COLLFORGE_TRANSPORT");
 
-    CHECK(nodes > 1 ? strcmp(transport, wanted ? wanted : transport) == 0 &&
-                          strstr("ib tcp", transport)
-                    : strcmp(transport, "shm") == 0,
+    CHECK(nodes > 1
+              ? strcmp(transport, wanted ? wanted : transport) == 0 && strstr("ib tcp", transport)
+              : strcmp(transport, "shm") == 0,
           "%d nodes use %s", nodes, transport);
     for (enum cf_collective collective = 0; collective < CF_COLLECTIVES; collective++) {
         size_t parts = collective == CF_ALLREDUCE ? 1 : (size_t)rig->ranks;

@@ -16,8 +16,8 @@ struct fake_cuda {
     int gpus;
     int multiprocessors; /* at first CF_TEST_MULTIPROCESSORS, or 8 */
     int isolated;        /* no GPU maps another; at first, whether CF_TEST_ISOLATED is set */
-    unsigned copy_us; /* how long a copy to the GPU takes */
-    int stuck;        /* no event ever completes */
+    unsigned copy_us;    /* how long a copy to the GPU takes */
+    int stuck;           /* no event ever completes */
 
     atomic_int fail_in; /* if above 0, that many calls from now one fails */
     atomic_int live;    /* things created and not yet destroyed */

@@ -37,14 +37,18 @@ void set_image(const struct cf_target *targets, size_t count)
     cf_image_scatter = cf_image_allreduce;
 }
 
+const char *pretend_nodes;
+
 int reset_world(void **state)
 {
     (void)state;
+    pretend_nodes = NULL;
     set_image((struct cf_target[]){{CF_TARGET_CUBIN, 80, 0}, {CF_TARGET_CUBIN, 90, 0}}, 2);
     fake_cuda = (struct fake_cuda){.cc = 90, .version = 13000, .gpus = 1, .multiprocessors = 32};
     setenv("COLLFORGE_LIBCUDA", FAKE_CUDA_PATH, 1);
     setenv("COLLFORGE_TIMEOUT", "30", 1);
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
+    unsetenv("COLLFORGE_PEER_ACCESS");
     unsetenv("COLLFORGE_MAX_BLOCKS");
     unsetenv("COLLFORGE_SWITCH_POINTS");
     return 0;
@@ -90,8 +94,13 @@ struct meeting {
 static cf_status join(int rank, void *context)
 {
     struct meeting *meeting = context;
+    cf_comm_config config = CF_COMM_CONFIG_INIT;
+    char node[2] = "";
 
-    return cf_comm_init(&meeting->id, rank, meeting->ranks, NULL, &meeting->comms[rank]);
+    if (pretend_nodes)
+        node[0] = pretend_nodes[rank];
+    config.host_id = node;
+    return cf_comm_init(&meeting->id, rank, meeting->ranks, &config, &meeting->comms[rank]);
 }
 
 void join_all(int ranks, cf_comm **comms, struct outcome *outcomes)

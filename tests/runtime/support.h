@@ -24,6 +24,9 @@ struct outcome {
 void run_threads(int count, cf_status (*body)(int index, void *context), void *context,
                  struct outcome *outcomes);
 
+/* For the next two: a letter for each rank, or NULL. */
+extern const char *pretend_nodes;
+
 /* Joins `ranks` threads, and leaves their communicators or NULL. */
 void join_all(int ranks, cf_comm **comms, struct outcome *outcomes);
 void join_all_well(int ranks, cf_comm **comms);

@@ -97,8 +97,9 @@ static void a_refusal_is_still_announced(void **state)
     expect_refusal(sum(1, SEND, SEND + 4, 2, CF_F32), CF_REFUSAL_OVERLAP, "overlap");
     expect_refusal(scatter(1, SEND, RECV, 8, -1), CF_REFUSAL_ROOT, "the ranks are 0 to 2");
     expect_refusal(scatter(1, SEND, SEND, 8, 1), CF_REFUSAL_OVERLAP, "recv starting 8 bytes into");
-    expect_refusal(cf_allreduce(comms[1], SEND, RECV, 1, CF_F32, CF_SUM, CF_MEMORY_HOST, STREAM),
-                   CF_REFUSAL_MEMORY, "GPU memory only");
+    /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is the test */
+    expect_refusal(cf_allreduce(comms[1], SEND, RECV, 1, CF_F32, CF_SUM, (cf_memory)3, STREAM),
+                   CF_REFUSAL_MEMORY, "3 is no cf_memory");
 }
 
 static void a_call_that_cannot_use_its_stream_is_refused_on_another(void **state)
@@ -201,6 +202,7 @@ static void sync_gives_up_on_a_call_that_never_starts(void **state)
 {
     (void)state;
     comms[0]->patience.timeout_ns = 1;
+    assert_int_equal(sum(0, SEND, RECV, 1, CF_F32), CF_OK);
     fake_cuda.stuck = 1;
     assert_int_equal(cf_comm_sync(comms[0]), CF_ERROR_TIMEOUT);
     expect_text(cf_comm_error(comms[0]), "still queued behind other work");

@@ -1,8 +1,11 @@
 /* cf_comm_init on the stand-in driver. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <collforge.h>
 
 #include "tests/runtime/support.h"
 
@@ -123,7 +126,7 @@ static void bad_arguments_are_named(void **state)
     expect_text(cf_last_error(), "no unique id");
     assert_int_equal(cf_unique_id_create(&id), CF_OK);
     assert_int_equal(cf_comm_init(&id, 2, 2, NULL, comms), CF_ERROR_ARGUMENT);
-    assert_int_equal(cf_comm_init(&id, 0, 17, NULL, comms), CF_ERROR_UNSUPPORTED);
+    assert_int_equal(cf_comm_init(&id, 0, INT32_MAX, NULL, comms), CF_ERROR_UNSUPPORTED);
     assert_int_equal(cf_comm_init(&id, 0, 1, &(cf_comm_config){0}, comms), CF_ERROR_ARGUMENT);
     expect_text(cf_last_error(), "CF_COMM_CONFIG_INIT");
     config.known.device = 1;
@@ -154,10 +157,18 @@ static void any_driver_call_may_fail_and_nothing_leaks(void **state)
         join_all(2, comms, outcomes);
         if (fake_cuda.fail_in > 0)
             break;
+        /* A driver that does not start leaves host memory. */
+        if (outcomes[0].status == CF_OK) {
+            assert_int_equal(cf_comm_device(comms[0]), CF_DEVICE_NONE);
+            expect_text(comms[1]->why_no_gpu, "cannot start the NVIDIA driver: pretend failure");
+            destroy_all(2, comms);
+            continue;
+        }
         expect_all(outcomes, 2, CF_ERROR_NO_MEMORY, "pretend failure");
         assert_int_equal(fake_cuda.live, 0);
     }
     assert_true(failing > 40);
+    fake_cuda.fail_in = 0;
     expect_all(outcomes, 2, CF_OK, "");
     destroy_all(2, comms);
     assert_int_equal(open_descriptors(), descriptors);
@@ -173,8 +184,8 @@ static void plan_nothing(const cf_call *call, const cf_limits *limits, cf_plan *
 static void outside_ops_are_checked_and_compared(void **state)
 {
     static const char *const kernels[] = {"kernel", NULL};
-    static cf_op op = {sizeof op, CF_OP_ABI + 1, "extra", &cf_image_allreduce,
-                       kernels,   plan_nothing,  NULL};
+    static cf_op op = {sizeof op,           CF_OP_ABI + 1, "extra",
+                       &cf_image_allreduce, kernels,       .plan = plan_nothing};
     cf_unique_id id;
     int child_status;
     pid_t child;
@@ -203,20 +214,105 @@ static void outside_ops_are_checked_and_compared(void **state)
     assert_int_equal(child_status, 0);
 }
 
+static cf_status call_on(cf_memory memory)
+{
+    float value = 1;
+
+    return cf_allreduce(comms[0], &value, &value, 1, CF_F32, CF_SUM, memory, NULL);
+}
+
 /* First, since a process opens the driver only once. */
-static void a_missing_driver_is_an_error_on_every_rank(void **state)
+static void without_a_driver_there_is_host_memory_and_the_reason(void **state)
+{
+    static const char *const cases[][2] = {{"/no/such/libcuda.so.1", "/no/such/libcuda.so.1"},
+                                           {"libm.so.6", "lacks cuInit"}};
+    cf_comm_config config = CF_COMM_CONFIG_INIT;
+    cf_unique_id id;
+
+    (void)state;
+    config.device = 0;
+    for (size_t i = 0; i < CF_COUNT_OF(cases); i++) {
+        setenv("COLLFORGE_LIBCUDA", cases[i][0], 1);
+        join_all_well(1, comms);
+        assert_int_equal(cf_comm_device(comms[0]), CF_DEVICE_NONE);
+        assert_null(cf_comm_transport(comms[0], CF_MEMORY_GPU));
+        assert_int_equal(call_on(CF_MEMORY_GPU), CF_ERROR_REFUSED);
+        expect_text(cf_comm_error(comms[0]), cases[i][1]);
+        assert_int_equal(call_on(CF_MEMORY_HOST), CF_OK);
+        destroy_all(1, comms);
+
+        assert_int_equal(cf_unique_id_create(&id), CF_OK);
+        assert_int_equal(cf_comm_init(&id, 0, 1, &config, comms), CF_ERROR_DRIVER);
+        expect_text(cf_last_error(), cases[i][1]);
+    }
+}
+
+static void a_rank_takes_its_gpu_by_its_place_in_its_node(void **state)
+{
+    static const int devices[] = {0, 0, 1, 1, 2, 0};
+
+    (void)state;
+    fake_cuda.gpus = 3;
+    pretend_nodes = "ababaa";
+    join_all_well(6, comms);
+    for (int rank = 0; rank < 6; rank++) {
+        assert_int_equal(cf_comm_device(comms[rank]), devices[rank]);
+        assert_int_equal(cf_comm_node(comms[0], rank), pretend_nodes[rank] - 'a');
+        assert_string_equal(cf_comm_transport(comms[rank], CF_MEMORY_GPU), "tcp");
+    }
+    assert_int_equal(cf_comm_node(comms[0], 6), -1);
+    /* Three ranks are on GPU 0, on whatever nodes. */
+    assert_int_equal(comms[0]->limits.max_blocks, fake_cuda.multiprocessors / 3);
+    destroy_all(6, comms);
+}
+
+static void expect_transport(const char *transport, const char *warning)
+{
+    char log[CF_MESSAGE_MAX] = "";
+    FILE *file = tmpfile();
+    int saved = dup(STDERR_FILENO);
+
+    if (!file || saved < 0)
+        abort();
+    dup2(fileno(file), STDERR_FILENO);
+    join_all(3, comms, outcomes);
+    dup2(saved, STDERR_FILENO);
+    close(saved);
+    assert_true(pread(fileno(file), log, sizeof log - 1, 0) >= 0);
+    fclose(file);
+    expect_all(outcomes, 3, CF_OK, "");
+    expect_text(log, warning);
+    assert_int_equal(*log == '\0', *warning == '\0');
+    for (int rank = 0; rank < 3; rank++)
+        assert_string_equal(cf_comm_transport(comms[rank], CF_MEMORY_GPU), transport);
+    destroy_all(3, comms);
+}
+
+static void gpus_that_cannot_map_each_other_go_through_the_host(void **state)
 {
     (void)state;
-    setenv("COLLFORGE_LIBCUDA", "/no/such/libcuda.so.1", 1);
-    expect_init_error(CF_ERROR_DRIVER, "/no/such/libcuda.so.1");
-    setenv("COLLFORGE_LIBCUDA", "libm.so.6", 1);
-    expect_init_error(CF_ERROR_DRIVER, "lacks cuInit");
+    fake_cuda.gpus = 3;
+    expect_transport("gpu", "");
+    fake_cuda.isolated = 1;
+    expect_transport("shm", "every rank must see the others' GPUs");
+    fake_cuda.isolated = 0;
+    setenv("COLLFORGE_PEER_ACCESS", "off", 1);
+    expect_transport("shm", "go through host memory, which is slower: rank 0 has COLLFORGE_PEER");
+}
+
+static void between_nodes_too_any_driver_call_may_fail(void **state)
+{
+    pretend_nodes = "ab";
+    any_driver_call_may_fail_and_nothing_leaks(state);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(a_missing_driver_is_an_error_on_every_rank, reset_world),
+        cmocka_unit_test_setup(without_a_driver_there_is_host_memory_and_the_reason, reset_world),
+        cmocka_unit_test_setup(a_rank_takes_its_gpu_by_its_place_in_its_node, reset_world),
+        cmocka_unit_test_setup(gpus_that_cannot_map_each_other_go_through_the_host, reset_world),
+        cmocka_unit_test_setup(between_nodes_too_any_driver_call_may_fail, reset_world),
         cmocka_unit_test_setup(every_rank_maps_every_scratch, reset_world),
         cmocka_unit_test_setup(blocks_that_share_a_gpu_get_a_multiprocessor_each, reset_world),
         cmocka_unit_test_setup(a_gpu_with_no_code_is_told_what_was_built_and_what_to_add,

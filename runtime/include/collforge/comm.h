@@ -50,8 +50,8 @@ typedef struct cf_comm_config {
 const char *cf_version(void);
 
 /*
- * One process makes the id and hands it to every rank. For a job of several nodes, that process must
- * be on the node of rank 0. This holds no resource.
+ * One process makes the id and hands it to every rank. For a job of several nodes, that process
+ * must be on the node of rank 0. This holds no resource.
  */
 cf_status cf_unique_id_create(cf_unique_id *id);
 

@@ -110,8 +110,9 @@ struct cf_op {
 cf_status cf_op_register(const cf_op *op);
 
 /*
- * Queues a call on GPU memory on its stream, and runs one on host memory to its end. A call that this
- * rank cannot take is still announced to the others, so that it is CF_ERROR_REFUSED on every rank.
+ * Queues a call on GPU memory on its stream, and runs one on host memory to its end. A call that
+ * this rank cannot take is still announced to the others, so that it is CF_ERROR_REFUSED on every
+ * rank.
  */
 cf_status cf_call_submit(cf_comm *comm, const cf_call *call);
 

@@ -22,9 +22,9 @@ typedef enum cf_dtype {
 } cf_dtype;
 
 /*
- * Ranks are combined in rank order within a node, and nodes in one fixed tree. Integers wrap. 16-bit floats are combined as 32-bit floats and
- * rounded once. CF_MIN and CF_MAX give NaN if any rank has one. CF_AVG divides the sum by the
- * number of ranks, for integers toward zero.
+ * Ranks are combined in rank order within a node, and nodes in one fixed tree. Integers wrap.
+ * 16-bit floats are combined as 32-bit floats and rounded once. CF_MIN and CF_MAX give NaN if any
+ * rank has one. CF_AVG divides the sum by the number of ranks, for integers toward zero.
  */
 typedef enum cf_redop {
     CF_SUM = 0,
