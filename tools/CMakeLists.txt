@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 # What the bench shares with the GPU tests and the comparison in bench/.
 add_library(cf_kit STATIC
     kit/cuda.c kit/failure.c kit/reference.c kit/seat.c kit/team.c kit/workload.c
-    bench/contender.c bench/measure.c bench/options.c)
+    bench/contender.c bench/measure.c bench/options.c bench/settle.c)
 # Not all of cf_base: its cf_last_error would take the place of the library's.
 target_sources(cf_kit PRIVATE ../base/text.c)
 target_include_directories(cf_kit PUBLIC "${PROJECT_SOURCE_DIR}")

@@ -84,7 +84,8 @@ static void print(const struct cf_bench_options *options, const struct cf_seat *
 
 static int run_rank(const struct cf_member *member, void *context)
 {
-    const struct cf_bench_options *options = context;
+    const struct cf_bench_options settled = cf_bench_settle(context, member);
+    const struct cf_bench_options *options = &settled;
     struct row rows[CF_BENCH_SIZES_MAX] = {0};
     struct cf_contender collforge;
     struct cf_seat seat;
@@ -108,7 +109,10 @@ int main(int argc, char **argv)
     struct cf_bench_options options;
 
     cf_bench_parse(argc, argv, about, &options);
-    if (options.threads)
-        cf_die("the comparison runs its ranks as processes: leave out --threads");
-    return cf_team_run(options.ranks, false, run_rank, &options);
+    if (options.threads || options.nodes || options.workload.memory == CF_MEMORY_HOST)
+        cf_die("the comparison runs processes on one node's GPUs: leave out --threads, --nodes and "
+               "--memory host");
+    options.workload.memory = CF_MEMORY_GPU;
+    options.ranks = options.ranks ? options.ranks : 1;
+    return cf_bench_start(&options, run_rank);
 }

@@ -1,24 +1,73 @@
-"""collforge-bench as far as it goes with no GPU."""
+"""collforge-bench on host memory, and on GPU memory as far as it goes with no GPU."""
 
+import json
 import os
-import subprocess
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from harness import run, write
 
 BUILD = Path(os.environ["CF_TEST_BUILD"])
+BENCH = BUILD / "bin/collforge-bench"
 FAKE = str(BUILD / "tests/runtime/libcf_fake_cuda.so")
+NO_DRIVER = {"COLLFORGE_LIBCUDA": "/no/such/file"}
+OPS = ["allreduce", "scatter", "gather"]
+
+# Flips the last bit of rank 1's sums of f32. The bench's own collectives use other types.
+SPOILER = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stddef.h>
+typedef int allreduce(void *, void *, char *, size_t, int, int, int, void *);
+int cf_comm_rank(void *comm);
+int cf_allreduce(void *comm, void *send, char *recv, size_t count, int dtype, int redop,
+                 int memory, void *stream)
+{
+    allreduce *real = (allreduce *)dlsym(RTLD_NEXT, "cf_allreduce");
+    int status = real(comm, send, recv, count, dtype, redop, memory, stream);
+    if (dtype == 8 && cf_comm_rank(comm) == 1)
+        recv[4 * (count - 1)] ^= 1;
+    return status;
+}
+"""
 
 
 def bench(*arguments, **environment):
-    return subprocess.run(
-        [BUILD / "bin/collforge-bench", *arguments],
-        env={**os.environ, "COLLFORGE_LIBCUDA": FAKE, **environment},
-        capture_output=True,
-        text=True,
-        timeout=60,
-        check=False,
-    )
+    environment = {"COLLFORGE_LIBCUDA": FAKE, "COLLFORGE_TIMEOUT": 90, **environment}
+    return run(BENCH, *arguments, env=environment, status=None, timeout=100)
+
+
+def rows_of(*arguments, **environment):
+    result = bench(*arguments, "--json", **environment)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def job(ranks, *arguments, **environment):
+    """Each rank's result, started with the variables that torchrun would set."""
+    with socket.socket() as held, ThreadPoolExecutor(ranks) as pool:
+        held.bind(("127.0.0.1", 0))
+        environment |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": held.getsockname()[1]}
+        environment |= {"WORLD_SIZE": ranks, "COLLFORGE_SECRET": os.urandom(16).hex()}
+
+        def start(rank):
+            node = f"node{rank % 2}"
+            return bench(*arguments, RANK=rank, COLLFORGE_HOST_ID=node, **environment)
+
+        return list(pool.map(start, range(ranks)))
+
+
+def library(folder, source):
+    run("cc", "-shared", "-fPIC", write(folder / "it.c", source), "-o", folder / "it.so", "-ldl")
+    return folder / "it.so"
+
+
+@pytest.fixture(scope="module")
+def spoiled(tmp_path_factory):
+    spoiler = library(tmp_path_factory.mktemp("spoiler"), SPOILER)
+    return {"LD_PRELOAD": spoiler, "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 
 @pytest.mark.parametrize(
@@ -35,25 +84,32 @@ def bench(*arguments, **environment):
         (["gather", "--min", "2K", "--max", "1K"], "--min is above --max"),
         (["gather", "--type", "float"], "bf16 f32"),
         (["gather", "--memory", "disk"], '"disk"'),
+        (["gather", "--root", "1"], "the ranks are 0 to 0"),
+        (["gather", "--nodes", "2"], "add --ranks"),
+        (["gather", "--threads"], "add --ranks"),
+        (["gather", "--ranks", "2", "--nodes", "3"], "every node needs a rank"),
+        (["gather", "--memory", "host", "--graph"], "--graph is for GPU memory"),
+        (["gather", "--memory", "host", "--registered"], "--registered is for GPU memory"),
     ],
 )
 def test_input_that_is_not_understood_is_quoted(arguments, text):
-    result = bench(*arguments)
+    result = bench(*arguments, **NO_DRIVER)
     assert result.returncode == 2
     assert text in result.stderr
     assert result.stdout == ""
 
 
 def test_help_needs_no_driver():
-    result = bench("--help", COLLFORGE_LIBCUDA="/no/such/file")
+    result = bench("--help", **NO_DRIVER)
     assert result.returncode == 0
     assert "--registered" in result.stdout
 
 
-def test_no_driver_is_a_plain_error():
-    result = bench("allreduce", "--ranks", "3", COLLFORGE_LIBCUDA="/no/such/file")
+@pytest.mark.parametrize("flags", [["--memory", "gpu"], ["--graph", "--ranks", "3"]])
+def test_no_driver_is_a_plain_error_for_gpu_memory(flags):
+    result = bench("allreduce", *flags, **NO_DRIVER)
     assert result.returncode == 1
-    assert "cannot open the NVIDIA driver (/no/such/file" in result.stderr
+    assert result.stderr.count("cannot open the NVIDIA driver (/no/such/file") == 1
 
 
 def test_a_gpu_with_no_code_is_told_what_to_add():
@@ -65,7 +121,7 @@ def test_a_gpu_with_no_code_is_told_what_to_add():
     assert "Add 7.2 to the arch list" in result.stderr
 
 
-@pytest.mark.parametrize("op", ["allreduce", "scatter", "gather"])
+@pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("flags", [[], ["--threads"]])
 def test_a_wrong_result_is_exit_1(op, flags):
     """The stand-in driver runs no kernel, so the output keeps its poison."""
@@ -76,3 +132,57 @@ def test_a_wrong_result_is_exit_1(op, flags):
     assert "wrong result" in result.stderr
     assert "element 0 of recv has the bits 0xa5a5a5a5" in result.stderr
     assert result.stdout == ""
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize(
+    ("flags", "nodes", "transport"),
+    [([], 1, "shm"), (["--threads"], 1, "shm"), (["--nodes", "5"], 5, "tcp")],
+)
+def test_host_memory(op, flags, nodes, transport):
+    sizes = ["--min", "448", "--max", "448K", "--factor", "1024"]
+    flags = ["--memory", "host", "--ranks", "7", "--root", "3", *flags]
+    rows = rows_of(op, *sizes, *flags, COLLFORGE_TRANSPORT="tcp")
+    assert [row["bytes"] for row in rows] == [448, 448 << 10]
+    for row in rows:
+        assert (row["ranks"], row["nodes"], row["transport"]) == (7, nodes, transport)
+        assert row["memory"] == "host" and row["time_us"] > 0
+
+
+def test_the_table_names_the_run():
+    flags = ["--ranks", "4", "--nodes", "3", "--type", "bf16", "--reduction", "avg", "--max", "16"]
+    result = bench("allreduce", *flags, COLLFORGE_TRANSPORT="tcp", **NO_DRIVER)
+    heading = "allreduce of bf16 (avg), 4 processes on 3 pretend nodes, host memory, transport tcp"
+    assert result.stdout.splitlines()[0] == heading, result.stderr
+    assert result.stdout.count("right") == 2
+
+
+def test_with_no_launcher_and_no_gpu_it_is_one_rank_on_the_host():
+    [row] = rows_of("allreduce", "--max", "8", **NO_DRIVER)
+    assert (row["ranks"], row["memory"]) == (1, "host")
+
+
+@pytest.mark.parametrize("flags", [[], ["--ranks", "2"]])
+def test_host_memory_loads_no_driver(flags, tmp_path):
+    trap = library(tmp_path, "void _exit(int); __attribute__((constructor)) void f() {_exit(9);}")
+    assert bench("gather", "--max", "8", *flags, COLLFORGE_LIBCUDA=trap).returncode == 9
+    assert rows_of("gather", "--max", "8", "--memory", "host", *flags, COLLFORGE_LIBCUDA=trap)
+
+
+def test_144_ranks():
+    [row] = rows_of("allreduce", "--memory", "host", "--ranks", "144", "--min", "4K", "--max", "4K")
+    assert row["ranks"] == 144
+
+
+def test_buffers_that_cannot_fit_are_an_error():
+    result = bench("allreduce", "--memory", "host", "--ranks", "4", "--min", "65536G")
+    assert result.returncode == 1
+    assert result.stderr.count("would take 536870912 MiB") == 1
+
+
+def test_one_wrong_bit_on_one_rank_is_found(spoiled):
+    result = bench("allreduce", "--memory", "host", "--ranks", "3", "--min", "1M", **spoiled)
+    assert result.returncode == 1
+    assert "wrong result: rank 1 of 3" in result.stderr
+    assert "element 262143 of recv" in result.stderr
+    assert "right" not in result.stdout

@@ -1,50 +1,83 @@
 /* Collforge as a library under test. */
 #include "tools/bench/measure.h"
 
-static void require(cf_status status, const cf_comm *comm)
+#include <stdlib.h>
+
+struct state {
+    const struct cf_member *member;
+    cf_comm *comm;
+    cf_region *regions[2];
+};
+
+static void require(const struct state *state, cf_status status)
 {
     if (status != CF_OK)
-        cf_die("%s", cf_comm_error(comm));
+        cf_team_die(state->member, cf_comm_error(state->comm));
 }
 
-static void call(void *comm, const struct cf_workload *workload, CUstream stream)
+static void call(void *context, const struct cf_workload *workload, CUstream stream)
 {
-    require(cf_workload_call(workload, comm, stream), comm);
+    const struct state *state = context;
+
+    require(state, cf_workload_call(workload, state->comm, stream));
 }
 
-static void check(void *comm)
+static void check(void *context)
 {
-    require(cf_comm_sync(comm), comm);
+    const struct state *state = context;
+
+    require(state, cf_comm_sync(state->comm));
 }
 
 static void close_contender(struct cf_contender *contender)
 {
-    require(cf_comm_destroy(contender->state), NULL);
+    struct state *state = contender->state;
+    cf_comm *comm = state->comm;
+
+    for (int i = 0; i < 2; i++)
+        require(state, cf_comm_deregister(comm, state->regions[i]));
+    state->comm = NULL;
+    if (comm != state->member->job)
+        require(state, cf_comm_destroy(comm));
     /* Until then, other ranks may have the buffers mapped. */
-    cf_team_barrier(contender->seat->member);
+    cf_team_barrier(state->member);
     cf_seat_free(contender->seat, contender->send);
     cf_seat_free(contender->seat, contender->recv);
+    free(state);
 }
 
 void cf_contender_open(struct cf_contender *contender, const struct cf_seat *seat,
                        const struct cf_bench_options *options)
 {
-    size_t bytes = cf_bench_capacity(options);
-    cf_comm *comm;
-    cf_region *region;
+    struct state *state = cf_allocate(sizeof *state);
+    struct cf_workload largest = options->workload;
+    cf_comm_config config = CF_COMM_CONFIG_INIT;
+    size_t send_bytes = cf_bench_capacity(options);
+    size_t recv_bytes = send_bytes;
 
-    require(cf_team_join(seat->member, NULL, &comm), NULL);
+    *state = (struct state){.member = seat->member, .comm = seat->member->job};
+    if (seat->memory == CF_MEMORY_HOST) {
+        config.device = CF_DEVICE_NONE;
+        largest.count = options->counts[options->size_count - 1];
+        send_bytes = cf_workload_send_bytes(&largest, seat->member);
+        recv_bytes = cf_workload_recv_bytes(&largest, seat->member);
+    }
+    if (!state->comm)
+        require(state, cf_team_join(seat->member, &config, &state->comm));
     *contender = (struct cf_contender){
         .seat = seat,
-        .state = comm,
-        .send = cf_seat_alloc(seat, bytes),
-        .recv = cf_seat_alloc(seat, bytes),
+        .state = state,
+        .send = cf_seat_alloc(seat, send_bytes),
+        .recv = cf_seat_alloc(seat, recv_bytes),
+        .transport = cf_comm_transport(state->comm, seat->memory),
         .call = call,
         .check = check,
         .close = close_contender,
     };
     if (options->registered) {
-        require(cf_comm_register(comm, contender->send, bytes, &region), comm);
-        require(cf_comm_register(comm, contender->recv, bytes, &region), comm);
+        require(state,
+                cf_comm_register(state->comm, contender->send, send_bytes, &state->regions[0]));
+        require(state,
+                cf_comm_register(state->comm, contender->recv, recv_bytes, &state->regions[1]));
     }
 }

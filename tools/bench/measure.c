@@ -1,10 +1,13 @@
 #include "tools/bench/measure.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
     SAMPLES = 9,
-    CALLS_MAX = 20,
+    SAMPLING_S = 2,
+    GPU_CALLS_MAX = 20,
+    HOST_CALLS_MAX = 1000,
     BATCH_US = 10000,
     BATCH_DEADLINE_S = 60,
     POISON = 0xa5
@@ -45,30 +48,60 @@ static void await_stop(const struct batch *batch)
     contender->check(contender->state);
 }
 
+/* Microseconds. The first batch is not timed: it lines the ranks up, and covers the next launch. */
+static double time_on_gpu(const struct batch *batch)
+{
+    float milliseconds = 0;
+
+    enqueue(batch);
+    CF_CUDA(cf_cuda.record(batch->start, batch->seat->stream));
+    enqueue(batch);
+    CF_CUDA(cf_cuda.record(batch->stop, batch->seat->stream));
+    await_stop(batch);
+    CF_CUDA(cf_cuda.elapsed(&milliseconds, batch->start, batch->stop));
+    return milliseconds * 1e3;
+}
+
+/* Microseconds. The first call is not timed: it lines the ranks up. */
+static double time_on_host(const struct batch *batch)
+{
+    double start;
+
+    batch->contender->call(batch->contender->state, &batch->workload, NULL);
+    start = cf_now();
+    enqueue(batch);
+    return (cf_now() - start) * 1e6;
+}
+
+static void verify(const struct batch *batch)
+{
+    const struct cf_member *member = batch->seat->member;
+    int wrong = cf_workload_find_wrong_rank(&batch->workload, batch->seat);
+
+    if (wrong < 0)
+        return;
+    if (wrong == member->rank)
+        fprintf(stderr, "error: wrong result: %s\n", cf_failure());
+    /* The first rank to exit may get the others killed. */
+    cf_team_barrier(member);
+    _Exit(1);
+}
+
 static double sample(struct batch *batch)
 {
     const struct cf_seat *seat = batch->seat;
     struct cf_workload *workload = &batch->workload;
-    float milliseconds = 0;
+    double time;
 
     workload->data.seed++;
     cf_workload_load(workload, seat);
     cf_seat_fill(seat, workload->recv, POISON, cf_workload_recv_bytes(workload, seat->member));
-    CF_CUDA(cf_cuda.finish(seat->stream));
+    cf_seat_finish(seat);
     cf_team_barrier(seat->member);
-
-    /* The first batch is not timed: it lines the ranks up, and covers the launch of the second. */
-    enqueue(batch);
-    CF_CUDA(cf_cuda.record(batch->start, seat->stream));
-    enqueue(batch);
-    CF_CUDA(cf_cuda.record(batch->stop, seat->stream));
-    await_stop(batch);
+    time = seat->memory == CF_MEMORY_HOST ? time_on_host(batch) : time_on_gpu(batch);
     cf_team_barrier(seat->member);
-
-    if (!cf_workload_output_is_right(workload, seat))
-        cf_die("wrong result: %s", cf_failure());
-    CF_CUDA(cf_cuda.elapsed(&milliseconds, batch->start, batch->stop));
-    return milliseconds * 1000.0 / batch->calls;
+    verify(batch);
+    return time / batch->calls;
 }
 
 static int compare(const void *a, const void *b)
@@ -79,31 +112,62 @@ static int compare(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+static void choose_calls(struct batch *batch, int most)
+{
+    double fitting;
+
+    batch->calls = 1;
+    sample(batch); /* a library may connect or load code in its first call */
+    fitting = BATCH_US / cf_team_max(batch->seat->member, sample(batch));
+    batch->calls = fitting < most ? (int)fitting + 1 : most;
+}
+
+/* Takes fewer samples where they are slow, but always an odd number. */
+static double median_of_samples(struct batch *batch)
+{
+    const struct cf_member *member = batch->seat->member;
+    double start = cf_now();
+    double times[SAMPLES];
+    size_t count = 0;
+
+    do
+        times[count++] = sample(batch);
+    while (count < SAMPLES &&
+           (count % 2 == 0 || cf_team_max(member, cf_now() - start) < SAMPLING_S));
+    qsort(times, count, sizeof *times, compare);
+    return cf_team_max(member, times[count / 2]);
+}
+
+static double measure_on_gpu(struct batch *batch, bool graph)
+{
+    CUstream stream = batch->seat->stream;
+    double time;
+
+    CF_CUDA(cf_cuda.new_event(&batch->start, CU_EVENT_DEFAULT));
+    CF_CUDA(cf_cuda.new_event(&batch->stop, CU_EVENT_DEFAULT));
+    choose_calls(batch, GPU_CALLS_MAX);
+    if (graph) {
+        CF_CUDA(cf_cuda.begin_capture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+        enqueue(batch);
+        batch->graph = cf_cuda_end_capture(stream);
+    }
+    time = median_of_samples(batch);
+    if (graph)
+        CF_CUDA(cf_cuda.free_replay(batch->graph));
+    CF_CUDA(cf_cuda.free_event(batch->stop));
+    CF_CUDA(cf_cuda.free_event(batch->start));
+    return time;
+}
+
 double cf_measure(const struct cf_contender *contender, const struct cf_seat *seat,
                   struct cf_workload workload, bool graph)
 {
-    struct batch batch = {.contender = contender, .seat = seat, .workload = workload, .calls = 1};
-    double times[SAMPLES];
-    double fitting;
+    struct batch batch = {.contender = contender, .seat = seat, .workload = workload};
 
     batch.workload.send = contender->send;
     batch.workload.recv = contender->recv;
-    CF_CUDA(cf_cuda.new_event(&batch.start, CU_EVENT_DEFAULT));
-    CF_CUDA(cf_cuda.new_event(&batch.stop, CU_EVENT_DEFAULT));
-    sample(&batch); /* a library may connect or load code in its first call */
-    fitting = BATCH_US / cf_team_max(seat->member, sample(&batch));
-    batch.calls = fitting < CALLS_MAX ? (int)fitting + 1 : CALLS_MAX;
-    if (graph) {
-        CF_CUDA(cf_cuda.begin_capture(seat->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-        enqueue(&batch);
-        batch.graph = cf_cuda_end_capture(seat->stream);
-    }
-    for (int i = 0; i < SAMPLES; i++)
-        times[i] = sample(&batch);
-    if (graph)
-        CF_CUDA(cf_cuda.free_replay(batch.graph));
-    CF_CUDA(cf_cuda.free_event(batch.stop));
-    CF_CUDA(cf_cuda.free_event(batch.start));
-    qsort(times, SAMPLES, sizeof *times, compare);
-    return cf_team_max(seat->member, times[SAMPLES / 2]);
+    if (seat->memory == CF_MEMORY_GPU)
+        return measure_on_gpu(&batch, graph);
+    choose_calls(&batch, HOST_CALLS_MAX);
+    return median_of_samples(&batch);
 }

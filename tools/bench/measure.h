@@ -1,9 +1,8 @@
-/* Timing a collective of any library, always in the same way. docs/performance.md has the method.
- */
+/* Timing a collective of any library, always in the same way. docs/bench.md has the method. */
 #ifndef CF_BENCH_MEASURE_H
 #define CF_BENCH_MEASURE_H
 
-#include "tools/bench/options.h"
+#include "tools/bench/settle.h"
 
 /* A library under test, with its communicator and buffers. */
 struct cf_contender {
@@ -11,6 +10,7 @@ struct cf_contender {
     void *state;
     char *send;
     char *recv;
+    const char *transport; /* NULL if the library does not say */
     void (*call)(void *state, const struct cf_workload *workload, CUstream stream);
     void (*check)(void *state); /* dies of an error that the finished calls have left */
     void (*abort)(void *state); /* NULL if its kernels end by themselves */
@@ -23,7 +23,7 @@ void cf_contender_open(struct cf_contender *contender, const struct cf_seat *sea
 
 /*
  * Collective. Microseconds per call: the median of the slowest rank. Every sample has new input
- * and its result checked; a wrong one ends the process.
+ * and its result checked; a wrong one ends every rank's process.
  */
 double cf_measure(const struct cf_contender *contender, const struct cf_seat *seat,
                   struct cf_workload workload, bool graph);

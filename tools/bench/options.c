@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,11 +15,13 @@
 
 static const char usage[] =
     "  OP               allreduce, scatter or gather\n"
-    "  --ranks N        local ranks to start, 1 to 1024, spread over the GPUs (1)\n"
+    "  --ranks N        local ranks to start, 1 to 1024; without it, join the launcher's job\n"
     "  --threads        make them threads, not processes\n"
-    "  --memory gpu     where the buffers are\n"
+    "  --nodes M        deal them over M pretend nodes\n"
+    "  --memory KIND    where the buffers are: host or gpu (gpu if there is one)\n"
     "  --min SIZE       the first size in bytes, with K, M or G (8)\n"
-    "  --max SIZE       the last (256M); for scatter and gather, sizes are the root's total\n"
+    "  --max SIZE       the last (256M, or less for many ranks on host memory); for scatter\n"
+    "                   and gather, sizes are the root's total\n"
     "  --factor N       from one size to the next (2)\n"
     "  --type TYPE      i8, u8, i32, u32, i64, u64, f16, bf16, f32 or f64 (f32)\n"
     "  --reduction OP   sum, prod, min, max or avg (sum)\n"
@@ -30,6 +33,7 @@ static const char usage[] =
 static const struct option flags[] = {
     {"ranks", required_argument, NULL, 'n'},
     {"threads", no_argument, NULL, 't'},
+    {"nodes", required_argument, NULL, 'N'},
     {"memory", required_argument, NULL, 'm'},
     {"min", required_argument, NULL, 'b'},
     {"max", required_argument, NULL, 'e'},
@@ -45,13 +49,7 @@ static const struct option flags[] = {
     {NULL, 0, NULL, 0},
 };
 
-struct range {
-    uint64_t min; /* 0 until given */
-    uint64_t max;
-    uint64_t factor;
-};
-
-static _Noreturn CF_PRINTF(1, 2) void reject(const char *format, ...)
+void cf_bench_reject(const char *format, ...)
 {
     va_list arguments;
 
@@ -68,7 +66,7 @@ static int number(const char *flag, int least, int most)
     uint64_t value;
 
     if (!cf_text_to_number(optarg, &value) || value < (uint64_t)least || value > (uint64_t)most)
-        reject("%s is \"%s\": expected a number from %d to %d", flag, optarg, least, most);
+        cf_bench_reject("%s is \"%s\": expected a number from %d to %d", flag, optarg, least, most);
     return (int)value;
 }
 
@@ -77,7 +75,8 @@ static uint64_t size(const char *flag)
     uint64_t bytes;
 
     if (!cf_text_to_bytes(optarg, &bytes) || bytes == 0 || bytes > SIZE_LIMIT)
-        reject("%s is \"%s\": expected a size above zero, such as 8, 64K or 256M", flag, optarg);
+        cf_bench_reject("%s is \"%s\": expected a size above zero, such as 8, 64K or 256M", flag,
+                        optarg);
     return bytes;
 }
 
@@ -91,7 +90,7 @@ static int choice(const char *what, const char *text, const char *(*name)(int))
             return value;
         cf_text_append(names, sizeof names, " %s", name(value));
     }
-    reject("%s is \"%s\": expected one of%s", what, text, names);
+    cf_bench_reject("%s is \"%s\": expected one of%s", what, text, names);
 }
 
 static const char *collective_name(int value)
@@ -109,31 +108,32 @@ static const char *redop_name(int value)
     return cf_redop_name((cf_redop)value);
 }
 
-static void take_memory(void)
+static const char *memory_name(int value)
 {
-    if (strcasecmp(optarg, "host") == 0)
-        cf_die("this version has collectives on GPU memory only: use --memory gpu");
-    if (strcasecmp(optarg, "gpu") != 0)
-        reject("--memory is \"%s\": expected host or gpu", optarg);
+    return value == 0 ? "host" : value == 1 ? "gpu" : NULL;
 }
 
-static void take_flag(int flag, struct cf_bench_options *options, struct range *range)
+static void take_flag(int flag, struct cf_bench_options *options)
 {
     switch (flag) {
     case 'n':
         options->ranks = number("--ranks", 1, CF_TEAM_MAX);
         break;
+    case 'N':
+        options->nodes = number("--nodes", 1, CF_TEAM_MAX);
+        break;
     case 'm':
-        take_memory();
+        options->workload.memory =
+            choice("--memory", optarg, memory_name) ? CF_MEMORY_GPU : CF_MEMORY_HOST;
         break;
     case 'b':
-        range->min = size("--min");
+        options->min = size("--min");
         break;
     case 'e':
-        range->max = size("--max");
+        options->max = size("--max");
         break;
     case 'f':
-        range->factor = (uint64_t)number("--factor", 2, 1 << 15);
+        options->factor = (uint64_t)number("--factor", 2, 1 << 15);
         break;
     case 'd':
         options->workload.data.dtype = (cf_dtype)choice("--type", optarg, dtype_name);
@@ -142,7 +142,7 @@ static void take_flag(int flag, struct cf_bench_options *options, struct range *
         options->workload.redop = (cf_redop)choice("--reduction", optarg, redop_name);
         break;
     case 'r':
-        options->workload.root = number("--root", 0, CF_TEAM_MAX - 1);
+        options->workload.root = number("--root", 0, INT_MAX);
         break;
     default:
         options->threads |= flag == 't';
@@ -152,43 +152,38 @@ static void take_flag(int flag, struct cf_bench_options *options, struct range *
     }
 }
 
-size_t cf_bench_bytes(const struct cf_bench_options *options, size_t count)
+void cf_bench_check_root(const struct cf_bench_options *options)
 {
-    size_t parts = options->workload.collective == CF_ALLREDUCE ? 1 : (size_t)options->ranks;
-
-    return parts * count * cf_dtype_size(options->workload.data.dtype);
+    if (options->workload.root >= options->ranks)
+        cf_bench_reject("--root is %d, but the ranks are 0 to %d", options->workload.root,
+                        options->ranks - 1);
 }
 
-size_t cf_bench_capacity(const struct cf_bench_options *options)
+static void check_together(struct cf_bench_options *options)
 {
-    return cf_bench_bytes(options, options->counts[options->size_count - 1]);
-}
+    const char *for_gpu = options->graph ? "--graph" : options->registered ? "--registered" : NULL;
 
-/* Sizes round down to whole elements on every rank, but never to none. */
-static void list_counts(struct cf_bench_options *options, struct range range)
-{
-    size_t unit = cf_bench_bytes(options, 1);
-
-    if (range.max == 0)
-        range.max = range.min > 256 << 20 ? range.min : 256 << 20;
-    if (range.min == 0)
-        range.min = range.max < 8 ? range.max : 8;
-    if (range.min > range.max)
-        reject("--min is above --max: swap them");
-    for (uint64_t bytes = range.min; bytes <= range.max; bytes *= range.factor) {
-        size_t count = bytes < unit ? 1 : bytes / unit;
-
-        if (options->size_count == 0 || options->counts[options->size_count - 1] != count)
-            options->counts[options->size_count++] = count;
-    }
+    if (options->max && options->min > options->max)
+        cf_bench_reject("--min is above --max: swap them");
+    if (options->ranks == 0 && (options->nodes || options->threads))
+        cf_bench_reject("%s is for ranks that this program starts: add --ranks",
+                        options->nodes ? "--nodes" : "--threads");
+    if (options->nodes > options->ranks)
+        cf_bench_reject("--nodes is %d and --ranks is %d: every node needs a rank", options->nodes,
+                        options->ranks);
+    if (for_gpu && options->workload.memory == CF_MEMORY_HOST)
+        cf_bench_reject("%s is for GPU memory: leave it out, or use --memory gpu", for_gpu);
+    if (for_gpu)
+        options->workload.memory = CF_MEMORY_GPU;
+    if (options->ranks > 0)
+        cf_bench_check_root(options);
 }
 
 void cf_bench_parse(int argc, char **argv, const char *about, struct cf_bench_options *options)
 {
-    struct range range = {.factor = 2};
     int flag;
 
-    *options = (struct cf_bench_options){.workload.data.dtype = CF_F32, .ranks = 1};
+    *options = (struct cf_bench_options){.workload.data.dtype = CF_F32, .factor = 2};
     while ((flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1) {
         if (flag == 'h')
             printf("usage: %s OP [FLAGS]\n\n%s\n\n%s", program_invocation_short_name, about, usage);
@@ -197,16 +192,14 @@ void cf_bench_parse(int argc, char **argv, const char *about, struct cf_bench_op
         if (flag == 'h' || flag == 'v')
             exit(0);
         if (flag == '?' || flag == ':')
-            reject("\"%s\" %s", argv[optind - 1], flag == '?' ? "is not a flag" : "needs a value");
-        take_flag(flag, options, &range);
+            cf_bench_reject("\"%s\" %s", argv[optind - 1],
+                            flag == '?' ? "is not a flag" : "needs a value");
+        take_flag(flag, options);
     }
     if (optind == argc)
-        reject("name an op: allreduce, scatter or gather");
+        cf_bench_reject("name an op: allreduce, scatter or gather");
     if (optind + 1 < argc)
-        reject("\"%s\" is one argument too many: name one op", argv[optind + 1]);
+        cf_bench_reject("\"%s\" is one argument too many: name one op", argv[optind + 1]);
     options->workload.collective = (enum cf_collective)choice("OP", argv[optind], collective_name);
-    if (options->workload.root >= options->ranks)
-        reject("--root is %d, but the ranks are 0 to %d", options->workload.root,
-               options->ranks - 1);
-    list_counts(options, range);
+    check_together(options);
 }

@@ -1,4 +1,4 @@
-/* The command line of the benchmarks, and the sizes that it asks for. */
+/* The command line of the benchmarks. */
 #ifndef CF_BENCH_OPTIONS_H
 #define CF_BENCH_OPTIONS_H
 
@@ -7,13 +7,17 @@
 #define CF_BENCH_SIZES_MAX 64
 
 struct cf_bench_options {
-    struct cf_workload workload; /* all but its count and buffers */
-    int ranks;
+    struct cf_workload workload; /* all but its count and buffers; memory is 0 if not given */
+    int ranks;                   /* 0 to join the launcher's job */
+    int nodes;                   /* pretend ones; 0 for none */
     bool threads;
     bool graph;
     bool registered;
     bool json;
-    size_t counts[CF_BENCH_SIZES_MAX]; /* rising */
+    uint64_t min; /* bytes; 0 if not given */
+    uint64_t max;
+    uint64_t factor;
+    size_t counts[CF_BENCH_SIZES_MAX]; /* rising; cf_bench_settle lists them */
     size_t size_count;
 };
 
@@ -21,10 +25,10 @@ struct cf_bench_options {
  */
 void cf_bench_parse(int argc, char **argv, const char *about, struct cf_bench_options *options);
 
-/* The size that stands for a count: one rank's buffer for allreduce, else the root's. */
-size_t cf_bench_bytes(const struct cf_bench_options *options, size_t count);
+/* Prints the complaint about the command line, and exits with 2. */
+_Noreturn void cf_bench_reject(const char *format, ...) CF_PRINTF(1, 2);
 
-/* The largest of those. */
-size_t cf_bench_capacity(const struct cf_bench_options *options);
+/* Rejects a root that is not among options->ranks. */
+void cf_bench_check_root(const struct cf_bench_options *options);
 
 #endif

@@ -99,11 +99,7 @@ void cf_team_die(const struct cf_member *member, const char *message)
 static void learn_nodes(const struct cf_member *member, const cf_comm *comm)
 {
     for (int rank = 0; rank < member->ranks; rank++) {
-#ifdef CF_DEVICE_NONE
         int node = cf_comm_node(comm, rank);
-#else
-        int node = !comm;
-#endif
 
         if (member->placed && node != member->nodes[rank])
             cf_die("rank %d was put on node %d, but the communicator has it on node %d", rank,
@@ -120,10 +116,8 @@ cf_status cf_team_join(const struct cf_member *member, const cf_comm_config *con
     cf_status status;
 
     snprintf(host_id, sizeof host_id, "node%d", member->nodes[member->rank]);
-#ifdef CF_DEVICE_NONE
     if (member->placed)
         own.host_id = host_id;
-#endif
     if (member->rank == 0 && cf_unique_id_create(&id) != CF_OK)
         cf_die("%s", cf_last_error());
     cf_team_broadcast(member, &id, sizeof id);
@@ -133,7 +127,7 @@ cf_status cf_team_join(const struct cf_member *member, const cf_comm_config *con
     return status;
 }
 
-#if defined(CF_DEVICE_NONE) && __has_include(<collforge/launch.h>)
+#if __has_include(<collforge/launch.h>)
 int cf_team_run_job(const cf_comm_config *config, cf_team_body body, void *context)
 {
     struct cf_member member = {0};
