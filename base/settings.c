@@ -126,6 +126,8 @@ const struct cf_setting cf_setting_table[] = {
      "What carries data between nodes: auto, ib or tcp"},
     {PREFIX "IB_DEVICE", RUNTIME, NULL, parse_string, FIELD(ib_device),
      "The adapters to choose from, as mlx5_0,mlx5_1:2"},
+    {PREFIX "IB_GID_INDEX", RUNTIME, NULL, parse_string, FIELD(ib_gid_index),
+     "The entry of a port's GID table to use, in place of the one found"},
     {PREFIX "GPUDIRECT", RUNTIME, "off", parse_switch, FIELD(gpudirect),
      "Let adapters read and write GPU memory, where they can"},
     {PREFIX "SECRET", RUNTIME, NULL, parse_string, FIELD(secret),

@@ -39,6 +39,7 @@ struct cf_settings {
     const char *ifname;
     enum cf_transport_choice transport;
     const char *ib_device;
+    const char *ib_gid_index;
     bool gpudirect;
 
     const char *secret;

@@ -1,0 +1,260 @@
+/* Setting the links up: every rank takes a port, makes its queues, and swaps cards with its peers.
+ */
+#include "runtime/net/transport.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "runtime/gpu/gpu.h"
+#include "runtime/net/verbs/links.h"
+#include "runtime/net/verbs/sysfs.h"
+
+struct card_entry {
+    int64_t peer;
+    uint32_t qpn;
+    uint32_t psn;
+    struct cf_ib_ring rings[CF_SPACES];
+};
+
+/* All of a rank's peers get the same card, and each finds its own entry. */
+struct card {
+    struct cf_ib_address address;
+    uint32_t count;
+    struct card_entry entries[CF_MAX_LINKS];
+};
+
+_Static_assert(sizeof(struct card) <= CF_EXCHANGE_MAX, "a card fits one exchange");
+
+static cf_status find_ports(const struct cf_job *job, struct cf_ib_ports *ports)
+{
+    cf_status status = cf_ib_ports_list(ports);
+
+    return status == CF_OK ? cf_ib_ports_narrow(ports, CF_SYSFS, job->settings) : status;
+}
+
+static cf_status probe(const struct cf_job *job, const struct cf_network_plan *plan,
+                       const char **fabric)
+{
+    struct cf_ib_ports ports;
+    cf_status status = find_ports(job, &ports);
+
+    if (status != CF_OK)
+        return status;
+    if (plan->slot_bytes > CF_IB_LENGTH_MASK)
+        return cf_fail(CF_ERROR_UNSUPPORTED, "slots of %zu bytes are too large for verbs",
+                       plan->slot_bytes);
+    *fabric = ports.at[0].address.is_roce ? "RoCE" : "InfiniBand";
+    return CF_OK;
+}
+
+static struct cf_ib_near find_near(const struct cf_ib_ports *ports, const struct cf_gpu *gpu)
+{
+    struct cf_ib_seat seat = {.gpu_bus_id = gpu ? gpu->bus_id : NULL};
+
+    /* With no CPU known, all ports are equally near. */
+    if (sched_getaffinity(0, sizeof seat.cpus, &seat.cpus) != 0)
+        CPU_ZERO(&seat.cpus);
+    return cf_ib_ports_near(ports, CF_SYSFS, &seat);
+}
+
+/* Collective. A rank with links hears which ports are near the ranks before it on its node. */
+static cf_status take_port(struct cf_ib *ib, const struct cf_job *job, const struct cf_gpu *gpu,
+                           cf_status status)
+{
+    const struct cf_layout *layout = job->layout;
+    int before = ib ? layout->local_rank : 0;
+    struct cf_ib_near *all = calloc((size_t)before + 1, sizeof *all);
+    struct cf_ib_near mine = {0};
+    struct cf_ib_ports ports;
+
+    if (status == CF_OK && !all)
+        status = cf_fail_memory();
+    if (status == CF_OK && ib)
+        status = find_ports(job, &ports);
+    if (status == CF_OK && ib)
+        mine = find_near(&ports, gpu);
+    status = cf_bootstrap_exchange(
+        job->world, status,
+        &(struct cf_exchange){.mine = &mine,
+                              .all = all,
+                              .size = sizeof mine,
+                              .from = &layout->members[layout->first[layout->node]],
+                              .from_count = all ? before : 0});
+    if (status == CF_OK && ib && all) {
+        all[before] = mine;
+        ib->adapter.port = *cf_ib_ports_share(&ports, all, before + 1);
+    }
+    free(all);
+    return status;
+}
+
+static void try_gpudirect(struct cf_network *network, const struct cf_job *job,
+                          const struct cf_gpu *gpu)
+{
+    struct cf_ib *ib = network->state;
+    char name[CF_MESSAGE_MAX] = "";
+
+    if (cf_ib_direct_open(&ib->direct, network, &ib->adapter, ib->pool_mr, gpu,
+                          job->world->patience) == CF_OK)
+        return;
+    cf_layout_name(job->layout, job->layout->rank, name);
+    cf_log(CF_LOG_WARN, "%s has no GPUDirect on %s and goes through host memory: %s", name,
+           ib->adapter.port.device, cf_last_error());
+}
+
+static cf_status add_link(struct cf_network *network, int index, struct card_entry *entry)
+{
+    struct cf_ib *ib = network->state;
+    struct cf_ib_queue *queue = &ib->links[index].queue;
+    const struct cf_link *link = &network->links[index];
+    cf_status status =
+        cf_ib_queue_create(&ib->adapter, CF_IB_DEPTH, IBV_ACCESS_REMOTE_WRITE, queue);
+
+    if (status != CF_OK)
+        return status;
+    *entry = (struct card_entry){link->peer, queue->qp->qp_num, queue->first_psn, {{0}}};
+    for (enum cf_space space = 0; space < CF_SPACES; space++)
+        entry->rings[space] =
+            (struct cf_ib_ring){(uintptr_t)link->in[space], cf_ib_region(ib, space)->rkey};
+    return cf_ib_listen(ib, index);
+}
+
+static cf_status prepare(struct cf_network *network, const struct cf_job *job,
+                         const struct cf_network_plan *plan, struct card *card)
+{
+    struct cf_ib *ib = network->state;
+    cf_status status;
+
+    ib->adapter.wanted_bytes = network->pool_bytes;
+    status = cf_ib_adapter_open(&ib->adapter, CF_IB_COMPLETIONS_PER_LINK * network->link_count);
+    if (status == CF_OK)
+        status = cf_ib_register(&ib->adapter, network->pool, network->pool_bytes,
+                                IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE, &ib->pool_mr);
+    if (status == CF_OK && job->settings->gpudirect && plan->allow_gpudirect && plan->gpu)
+        try_gpudirect(network, job, plan->gpu);
+    card->address = ib->adapter.port.address;
+    card->count = (uint32_t)network->link_count;
+    for (int i = 0; status == CF_OK && i < network->link_count; i++)
+        status = add_link(network, i, &card->entries[i]);
+    return status;
+}
+
+static cf_status connect_link(struct cf_ib *ib, int index, int rank, int peer,
+                              const struct card *card)
+{
+    struct cf_ib_link *own = &ib->links[index];
+    const struct card_entry *entry = NULL;
+    struct cf_ib_route route;
+    cf_status status;
+
+    for (size_t i = 0; i < cf_smaller(card->count, CF_MAX_LINKS); i++)
+        if (card->entries[i].peer == rank)
+            entry = &card->entries[i];
+    if (!entry)
+        return cf_fail(CF_ERROR_MISMATCH, "it has no link to this rank");
+    status = cf_ib_route_find(&ib->adapter.port, &card->address, rank < peer, &route);
+    if (status != CF_OK)
+        return status;
+    for (enum cf_space space = 0; space < CF_SPACES; space++)
+        own->theirs[space] = entry->rings[space];
+    status = cf_ib_queue_connect(&own->queue, &route, entry->qpn, entry->psn);
+    if (status != CF_OK)
+        return cf_fail(status,
+                       "%s; choose ports that reach each other with COLLFORGE_IB_DEVICE, or set "
+                       "COLLFORGE_TRANSPORT=tcp",
+                       cf_last_error());
+    cf_log(CF_LOG_DEBUG, "rank %d reaches rank %d by %s %d, with an MTU of %d", rank, peer,
+           route.path.is_global ? "GID" : "LID",
+           route.path.is_global ? route.path.grh.sgid_index : route.path.dlid, 128 << route.mtu);
+    return CF_OK;
+}
+
+static cf_status connect_all(struct cf_network *network, const struct cf_layout *layout,
+                             const struct card *cards)
+{
+    struct cf_ib *ib = network->state;
+    const struct cf_ib_port *port = &ib->adapter.port;
+    char name[CF_MESSAGE_MAX] = "";
+
+    for (int i = 0; i < network->link_count; i++) {
+        int peer = network->links[i].peer;
+        cf_status status = connect_link(ib, i, layout->rank, peer, &cards[i]);
+
+        if (status != CF_OK) {
+            cf_layout_name(layout, peer, name);
+            return cf_fail(status, "cannot connect %s:%u to %s: %s", port->device, port->number,
+                           name, cf_last_error());
+        }
+    }
+    cf_layout_name(layout, layout->rank, name);
+    cf_log(CF_LOG_INFO, "%s uses %s:%u%s%s", name, port->device, port->number,
+           network->gpudirect ? " with GPUDirect through " : "",
+           network->gpudirect ? ib->direct.method : "");
+    return CF_OK;
+}
+
+static cf_status open_links(struct cf_network *network, const struct cf_job *job,
+                            const struct cf_network_plan *plan)
+{
+    struct cf_ib *ib = network->link_count ? calloc(1, sizeof *ib) : NULL;
+    struct card *cards = calloc((size_t)network->link_count + 1, sizeof *cards);
+    struct card mine = {0};
+    int peers[CF_MAX_LINKS] = {0};
+    cf_status status = cards && (ib || !network->link_count) ? CF_OK : cf_fail_memory();
+
+    network->state = ib;
+    if (ib)
+        ib->owner = getpid();
+    for (int i = 0; i < network->link_count; i++)
+        peers[i] = network->links[i].peer;
+    status = take_port(ib, job, plan->gpu, status);
+    if (status != CF_OK)
+        goto free_cards;
+    status = cf_bootstrap_exchange(job->world, ib ? prepare(network, job, plan, &mine) : CF_OK,
+                                   &(struct cf_exchange){.mine = &mine,
+                                                         .all = cards,
+                                                         .size = sizeof mine,
+                                                         .from = peers,
+                                                         .from_count = network->link_count});
+    if (status != CF_OK)
+        goto free_cards;
+    /* No rank may send before its peer's queue is connected. */
+    status = cf_bootstrap_agree(job->world,
+                                ib && cards ? connect_all(network, job->layout, cards) : CF_OK);
+    if (ib)
+        ib->connected = status == CF_OK;
+free_cards:
+    free(cards);
+    return status;
+}
+
+static void close_links(struct cf_network *network)
+{
+    struct cf_ib *ib = network->state;
+
+    /* A forked child shares the adapter's descriptor, and would destroy its parent's queues. */
+    if (ib && ib->owner == getpid()) {
+        if (ib->connected)
+            cf_ib_say_goodbye(network);
+        for (int i = 0; i < network->link_count; i++)
+            cf_ib_queue_destroy(&ib->links[i].queue);
+        cf_ib_direct_close(&ib->direct);
+        cf_ib_deregister(&ib->pool_mr);
+        cf_ib_adapter_close(&ib->adapter);
+    }
+    free(ib);
+    network->state = NULL;
+}
+
+const struct cf_transport cf_ib_transport = {
+    .name = "ib",
+    .probe = probe,
+    .open = open_links,
+    .close = close_links,
+    .post = cf_ib_post,
+    .release = cf_ib_release,
+    .poll = cf_ib_poll,
+    .is_flushed = cf_ib_is_flushed,
+    .sleep = cf_ib_sleep,
+};
