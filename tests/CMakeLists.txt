@@ -11,6 +11,7 @@ if(COLLFORGE_TESTS)
         add_subdirectory(bootstrap)
         add_subdirectory(net)
         add_subdirectory(runtime)
+        add_subdirectory(verbs)
     endif()
 endif()
 
