@@ -134,6 +134,10 @@ const struct cf_setting cf_setting_table[] = {
      "The job's secret, under a launcher that cannot pass one round"},
     {PREFIX "JOIN_DIR", RUNTIME, NULL, parse_string, FIELD(join_dir),
      "A folder that all nodes share, for joining under such a launcher"},
+    {PREFIX "PORT", RUNTIME, NULL, parse_positive, FIELD(port),
+     "With COLLFORGE_SECRET, the TCP port that rank 0 listens on"},
+    {PREFIX "LIBPMIX", RUNTIME, NULL, parse_string, FIELD(libpmix),
+     "The PMIx library to use, and no other"},
 };
 const size_t cf_setting_count = CF_COUNT_OF(cf_setting_table);
 
@@ -157,6 +161,7 @@ static void warn_if_unknown(const char *entry)
 cf_status cf_settings_read(enum cf_settings_user user, struct cf_settings *settings)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
+    cf_status status = CF_OK;
 
     *settings = (struct cf_settings){0};
     for (size_t i = 0; i < cf_setting_count; i++) {
@@ -169,10 +174,12 @@ cf_status cf_settings_read(enum cf_settings_user user, struct cf_settings *setti
         if (!text || !(setting->users & user))
             continue;
         expected = setting->parse(text, (char *)settings + setting->offset);
-        if (expected)
-            return cf_fail(CF_ERROR_ARGUMENT, "%s is \"%s\": expected %s", setting->name, text,
-                           expected);
+        if (expected && status == CF_OK)
+            status = cf_fail(CF_ERROR_ARGUMENT, "%s is \"%s\": expected %s", setting->name, text,
+                             expected);
     }
+    if (status != CF_OK)
+        return status;
     cf_log_set_level(settings->log_level);
     if (atomic_flag_test_and_set(&warned))
         return CF_OK;

@@ -44,6 +44,8 @@ struct cf_settings {
 
     const char *secret;
     const char *join_dir;
+    unsigned port; /* 0: it follows from the job */
+    const char *libpmix;
 };
 
 struct cf_setting {
@@ -61,7 +63,8 @@ extern const size_t cf_setting_count;
 
 /*
  * Reads the variables of one user, leaving the other fields zero, and applies the log level. Warns
- * once per process of each COLLFORGE_* variable that nothing reads.
+ * once per process of each COLLFORGE_* variable that nothing reads. A bad value fails the call, but
+ * the good ones are still read: a rank needs them to find the others and tell them.
  */
 cf_status cf_settings_read(enum cf_settings_user user, struct cf_settings *settings);
 
