@@ -6,6 +6,10 @@ add_library(cf_kit STATIC
     bench/contender.c bench/measure.c bench/options.c bench/settle.c)
 # Not all of cf_base: its cf_last_error would take the place of the library's.
 target_sources(cf_kit PRIVATE ../base/text.c)
+# The library's own test for a launcher, with its messages going to cf_failure().
+set(detection ../runtime/launch/detect.c ../runtime/launch/process.c)
+target_sources(cf_kit PRIVATE ${detection})
+set_source_files_properties(${detection} PROPERTIES COMPILE_DEFINITIONS cf_error_set=cf_failure_set)
 target_include_directories(cf_kit PUBLIC "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(cf_kit PUBLIC _GNU_SOURCE)
 target_link_libraries(cf_kit

@@ -5,6 +5,7 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from harness import run, write
@@ -47,10 +48,10 @@ def rows_of(*arguments, **environment):
 
 def job(ranks, *arguments, **environment):
     """Each rank's result, started with the variables that torchrun would set."""
-    with socket.socket() as held, ThreadPoolExecutor(ranks) as pool:
+    with socket.socket() as held, TemporaryDirectory() as folder, ThreadPoolExecutor(ranks) as pool:
         held.bind(("127.0.0.1", 0))
         environment |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": held.getsockname()[1]}
-        environment |= {"WORLD_SIZE": ranks, "COLLFORGE_SECRET": os.urandom(16).hex()}
+        environment |= {"WORLD_SIZE": ranks, "COLLFORGE_JOIN_DIR": folder}
 
         def start(rank):
             node = f"node{rank % 2}"
@@ -186,3 +187,36 @@ def test_one_wrong_bit_on_one_rank_is_found(spoiled):
     assert "wrong result: rank 1 of 3" in result.stderr
     assert "element 262143 of recv" in result.stderr
     assert "right" not in result.stdout
+
+
+def test_in_a_job_rank_0_alone_prints():
+    flags = ["--min", "1K", "--max", "1K", "--json"]
+    results = job(5, "allreduce", *flags, COLLFORGE_TRANSPORT="tcp", **NO_DRIVER)
+    assert [result.returncode for result in results] == [0] * 5, results[0].stderr
+    assert [result.stdout for result in results[1:]] == [""] * 4
+    [row] = json.loads(results[0].stdout)
+    assert (row["ranks"], row["nodes"], row["transport"]) == (5, 2, "tcp")
+
+
+def test_in_a_job_a_wrong_result_is_exit_1_on_every_rank(spoiled):
+    results = job(3, "allreduce", "--memory", "host", "--json", **spoiled)
+    assert [result.returncode for result in results] == [1] * 3
+    assert ["wrong result" in result.stderr for result in results] == [False, True, False]
+    assert not any(result.stdout for result in results)
+
+
+def test_in_a_job_gpu_memory_is_the_default_where_there_is_a_gpu():
+    """The stand-in driver runs no kernel, so the output keeps its poison."""
+    [result] = job(1, "allreduce", "--max", "8")
+    if "has no code" in result.stderr:
+        pytest.skip("this build has no code for CC 9.0")
+    assert "Fake GPU" in result.stdout
+    assert "has the bits 0xa5a5a5a5" in result.stderr
+
+
+def test_ranks_is_for_no_job_of_several_tasks():
+    flags = ["--memory", "host", "--ranks", "2", "--max", "8"]
+    for result in job(2, "gather", *flags):
+        assert result.returncode == 2
+        assert "leave out --ranks" in result.stderr
+    assert job(1, "gather", *flags)[0].returncode == 0

@@ -64,6 +64,8 @@ void cf_contender_open(struct cf_contender *contender, const struct cf_seat *sea
     }
     if (!state->comm)
         require(state, cf_team_join(seat->member, &config, &state->comm));
+    if (!cf_comm_transport(state->comm, seat->memory))
+        cf_team_die(seat->member, "not every rank has joined with a GPU: use --memory host");
     *contender = (struct cf_contender){
         .seat = seat,
         .state = state,

@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/text.h"
+#include "runtime/launch/detect.h"
+#include "runtime/launch/process.h"
 
 #define MIB 0x1p20
 #define USUAL_MAX ((uint64_t)256 << 20)
@@ -13,11 +16,9 @@
 /* Without --max, the host buffers of one node take no more than this. */
 #define USUAL_NODE_BYTES 0x1p32
 
-static bool wants_gpu(const struct cf_bench_options *options)
+static bool has_gpu(const struct cf_member *member)
 {
-    cf_memory memory = options->workload.memory;
-
-    return memory ? memory == CF_MEMORY_GPU : cf_cuda_open() > 0;
+    return member->job ? cf_comm_device(member->job) >= 0 : cf_cuda_open() > 0;
 }
 
 /* Rank 0 holds a socket to every rank during init, and threads share one limit. */
@@ -31,6 +32,17 @@ static void allow_all_descriptors(void)
     }
 }
 
+static void reject_other_tasks(void)
+{
+    struct cf_launch launch;
+
+    if (cf_launch_detect((const char *const *)environ, cf_process_is_at_prompt(), &launch) != CF_OK)
+        cf_die("%s", cf_failure());
+    if (launch.launcher != CF_LAUNCHER_NONE)
+        cf_bench_reject("a launcher started this as one of several tasks, and each would start "
+                        "ranks of its own: leave out --ranks, or the launcher");
+}
+
 int cf_bench_start(struct cf_bench_options *options, cf_team_body body)
 {
     cf_comm_config config = CF_COMM_CONFIG_INIT;
@@ -38,9 +50,11 @@ int cf_bench_start(struct cf_bench_options *options, cf_team_body body)
 
     allow_all_descriptors();
     if (options->ranks == 0) {
-        config.device = wants_gpu(options) ? CF_DEVICE_AUTO : CF_DEVICE_NONE;
+        if (options->workload.memory == CF_MEMORY_HOST || cf_cuda_open() == 0)
+            config.device = CF_DEVICE_NONE;
         return cf_team_run_job(&config, body, options);
     }
+    reject_other_tasks();
     /* Neighbours share a node, as under a launcher. */
     for (int rank = 0; rank < options->ranks; rank++)
         nodes[rank] = rank * options->nodes / options->ranks;
@@ -141,7 +155,7 @@ struct cf_bench_options cf_bench_settle(const struct cf_bench_options *asked,
     cf_bench_check_root(&options);
     if (!options.workload.memory)
         options.workload.memory =
-            cf_team_max(member, !wants_gpu(asked)) > 0 ? CF_MEMORY_HOST : CF_MEMORY_GPU;
+            cf_team_max(member, !has_gpu(member)) > 0 ? CF_MEMORY_HOST : CF_MEMORY_GPU;
     list_counts(&options);
     if (options.workload.memory == CF_MEMORY_HOST)
         fit_in_host_memory(&options, member);

@@ -26,6 +26,8 @@ void cf_seat_take(struct cf_seat *seat, const struct cf_member *member, cf_memor
         cf_team_die(member, message);
     }
     device = member->job ? cf_comm_device(member->job) : member->rank % seat->gpus;
+    if (device < 0)
+        cf_die("rank %d has joined without a GPU: use host memory", member->rank);
     CF_CUDA(cf_cuda.retain_context(&context, device));
     CF_CUDA(cf_cuda.set_context(context));
     CF_CUDA(cf_cuda.gpu_name(seat->gpu_name, sizeof seat->gpu_name, device));

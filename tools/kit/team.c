@@ -127,7 +127,6 @@ cf_status cf_team_join(const struct cf_member *member, const cf_comm_config *con
     return status;
 }
 
-#if __has_include(<collforge/launch.h>)
 int cf_team_run_job(const cf_comm_config *config, cf_team_body body, void *context)
 {
     struct cf_member member = {0};
@@ -145,13 +144,6 @@ int cf_team_run_job(const cf_comm_config *config, cf_team_body body, void *conte
         cf_die("%s", cf_last_error());
     return status;
 }
-#else
-int cf_team_run_job(const cf_comm_config *config, cf_team_body body, void *context)
-{
-    (void)config;
-    return cf_team_run(1, false, body, context);
-}
-#endif
 
 static void *run_rank(void *argument)
 {

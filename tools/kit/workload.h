@@ -20,7 +20,7 @@ struct cf_workload {
     size_t count;
     cf_redop redop;
     int root;
-    cf_memory memory;   /* that of the seat; 0 is the GPU's */
+    int memory;         /* the seat's cf_memory, or 0 for GPU memory */
     bool canonical_nan; /* or else, in a reduction's result, any NaN will do for a NaN */
     char *send;
     char *recv;
