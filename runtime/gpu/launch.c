@@ -75,7 +75,8 @@ cf_status cf_comm_launch_test(cf_comm *comm, uint64_t timeout_ns)
     cf_launch launch = agreement_launch(comm);
 
     if (comm->path == CF_PATH_RELAY)
-        return launch_relay(comm, (struct cf_request){0}, comm->gpu.stream, false);
+        return launch_relay(comm, (struct cf_request){.call.memory = CF_MEMORY_GPU},
+                            comm->gpu.stream, false);
     launch.timeout_ns = timeout_ns;
     return launch_kernel(&comm->modules.items[0], &plan, &launch, NULL, comm->gpu.stream);
 }

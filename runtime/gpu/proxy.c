@@ -59,9 +59,10 @@ static void serve(struct cf_proxy *proxy)
     struct cf_request request;
     struct cf_verdict unused;
     struct cf_errand errand;
-    bool behind_error = cf_proxy_latched(proxy, &unused) != 0;
+    bool behind_error;
 
     memcpy(&request, proxy->queue.relay->request, sizeof request);
+    behind_error = cf_proxy_latched(proxy, &unused) != 0;
     errand = request.module ? cf_errand_of(proxy->modules, request.module, &request.call,
                                            behind_error ? CF_REFUSAL_EARLIER : request.refusal)
                             : cf_trial_errand();

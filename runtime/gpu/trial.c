@@ -38,7 +38,7 @@ static void run(const cf_call *call, cf_flow *flow)
 
 struct cf_errand cf_trial_errand(void)
 {
-    static const cf_call call = {.size = sizeof call};
+    static const cf_call call = {.size = sizeof call, .memory = CF_MEMORY_GPU};
     static const size_t switch_points[CF_SWITCH_POINTS];
 
     return (struct cf_errand){.call = &call, .run = run, .switch_points = switch_points};

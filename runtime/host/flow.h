@@ -54,7 +54,7 @@ struct cf_flow {
     struct cf_pipe *rings; /* by local rank */
     struct cf_pipe links[CF_MAX_LINKS];
     int routed_from; /* the node for which `routes` was last worked out, or -1 */
-    int8_t *routes;
+    uint8_t *routes;
 
     uint64_t calls;
     uint64_t test_calls; /* those of init, which messages do not count */

@@ -98,10 +98,11 @@ static bool halve_and_double(struct cf_flow *flow, char *result, char *work, siz
     size_t wide = cf_flow_wide_size(flow);
     size_t size = cf_dtype_size(flow->call->dtype);
     int rounds = flow->tree.rounds;
+    int round = 0;
     struct range kept[CF_MAX_LINKS];
     struct range given[CF_MAX_LINKS];
 
-    for (int round = 0; round < rounds; round++) {
+    for (; round < rounds; round++) {
         char *own;
 
         kept[round] = round > 0 ? kept[round - 1] : (struct range){0, count};
@@ -113,7 +114,7 @@ static bool halve_and_double(struct cf_flow *flow, char *result, char *work, siz
                                      kept[round].count, own}))
             return false;
     }
-    for (int round = rounds - 1; round >= 0; round--)
+    while (round-- > 0)
         if (!swap_over(flow, round,
                        (struct swap){size, result + kept[round].first * size, kept[round].count,
                                      result + given[round].first * size, given[round].count, NULL}))

@@ -69,7 +69,7 @@ char *cf_pipe_await_room(struct cf_flow *flow, const struct cf_pipe *pipe)
     struct cf_stall stall = cf_pipe_stall(flow, pipe);
     char *slot;
 
-    stall.signal = pipe->desk ? &pipe->desk->emptied : NULL;
+    stall.signal = pipe->link ? NULL : &pipe->desk->emptied;
     stall.value = pipe->sent + 1 - CF_SLOTS;
     while (!(slot = cf_pipe_room(flow, pipe)) && cf_flow_stall(flow, &stall))
         ;
@@ -81,7 +81,7 @@ char *cf_pipe_await_message(struct cf_flow *flow, const struct cf_pipe *pipe, si
     struct cf_stall stall = cf_pipe_stall(flow, pipe);
     char *slot;
 
-    stall.signal = pipe->desk ? &pipe->desk->filled : NULL;
+    stall.signal = pipe->link ? NULL : &pipe->desk->filled;
     stall.value = pipe->taken + 1;
     while (!(slot = cf_pipe_message(flow, pipe, bytes)) && cf_flow_stall(flow, &stall))
         ;

@@ -9,6 +9,10 @@
 #include "base/text.h"
 #include "runtime/host/steps.h"
 
+enum {
+    NO_LINK = UINT8_MAX
+};
+
 /* A buffer, or else a pipe. */
 struct end {
     char *memory;
@@ -54,9 +58,12 @@ static char *reach(struct cf_flow *flow, const struct end *end, bool writing, si
 
 static void advance(struct cf_flow *flow, struct end *end, bool writing, size_t bytes)
 {
-    if (!end->pipe)
+    if (!end->pipe) {
         end->memory += bytes;
-    else if ((end->pipe->used += bytes) == end->pipe->length)
+        return;
+    }
+    end->pipe->used += bytes;
+    if (end->pipe->used == end->pipe->length)
         finish_message(flow, end->pipe, writing);
 }
 
@@ -115,7 +122,7 @@ static struct cf_pipe *toward(const struct passage *passage, int node)
 
     if (flow->shape.local_rank != 0)
         return passage->is_root ? &flow->rings[0] : NULL;
-    return flow->routes[node] < 0 ? NULL : &flow->links[flow->routes[node]];
+    return flow->routes[node] == NO_LINK ? NULL : flow->links + flow->routes[node];
 }
 
 static void serve_all(const struct passage *passage, size_t offset, size_t bytes)
@@ -132,9 +139,9 @@ static void serve_all(const struct passage *passage, size_t offset, size_t bytes
     }
 }
 
-static int8_t link_to(const struct cf_tree *tree, int neighbour)
+static uint8_t link_to(const struct cf_tree *tree, int neighbour)
 {
-    int8_t link = 0;
+    uint8_t link = 0;
 
     while (tree->neighbours[link] != neighbour)
         link++;
@@ -142,8 +149,8 @@ static int8_t link_to(const struct cf_tree *tree, int neighbour)
 }
 
 /*
- * For each node, the link by which its way from the root's node leaves this one, or -1. This node's
- * own entry is the link by which its way arrives.
+ * For each node, the link by which its way from the root's node leaves this one, or NO_LINK. This
+ * node's own entry is the link by which its way arrives.
  */
 static void find_routes(struct cf_flow *flow, int root_node)
 {
@@ -151,7 +158,7 @@ static void find_routes(struct cf_flow *flow, int root_node)
     int own = flow->layout->node;
 
     for (int node = 0; node < nodes && flow->routed_from != root_node; node++) {
-        flow->routes[node] = -1;
+        flow->routes[node] = NO_LINK;
         for (int at = root_node, next; at != node; at = next) {
             next = cf_tree_hop(nodes, at, node);
             if (at == own || (node == own && next == own))
@@ -173,7 +180,7 @@ static void open_pipes(struct passage *passage, int root)
     if (!passage->is_hub)
         passage->inner = cf_pipe_through_ring(flow, layout->local_rank, hub);
     else if (!passage->is_root)
-        passage->inner = &flow->links[flow->routes[layout->node]];
+        passage->inner = flow->links + flow->routes[layout->node];
     for (int local_rank = 0; passage->is_hub && local_rank < layout->local_ranks; local_rank++)
         cf_pipe_through_ring(flow, local_rank, cf_flow_member(flow, local_rank));
 }

@@ -60,8 +60,11 @@ void rig_register(struct rig *rig, bool offer, cf_region *regions[2])
 
 struct cf_workload rig_workload(enum cf_collective collective, size_t count, int root)
 {
-    return (struct cf_workload){
-        .collective = collective, .data.dtype = CF_F32, .count = count, .root = root};
+    return (struct cf_workload){.collective = collective,
+                                .data.dtype = CF_F32,
+                                .count = count,
+                                .root = root,
+                                .memory = rig_memory};
 }
 
 void rig_place(const struct rig *rig, struct cf_workload *workload, struct layout layout)

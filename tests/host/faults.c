@@ -174,7 +174,7 @@ void abort_ends_waits(struct rig *rig)
 /* Leaving harms no call that the rank has made, and fails the next one without a wait. */
 void leave_early(struct rig *rig)
 {
-    struct cf_workload workload = rig_workload(CF_GATHER, CHUNK * 10, 0);
+    struct cf_workload workload = rig_workload(CF_GATHER, CHUNKS / 8, 0);
     cf_status wanted = is_last(rig) ? CF_OK : CF_ERROR_PEER;
 
     rig_place(rig, &workload, apart);

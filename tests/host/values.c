@@ -100,7 +100,7 @@ void pipelines(struct rig *rig)
 /* With no reference: the start of a long message sums to what the start alone does. */
 void same_bits_at_any_size(struct rig *rig)
 {
-    struct cf_workload workload = rig_workload(CF_ALLREDUCE, CHUNK * 10, 0);
+    struct cf_workload workload = rig_workload(CF_ALLREDUCE, CHUNKS / 8, 0);
     float results[2][NOTE];
 
     rig_place(rig, &workload, apart);
