@@ -14,6 +14,9 @@
 
 #define CALL_NS (30 * CF_SECOND)
 
+/* The agreement outlasts a call by this much, so that the caller's reason is what all report. */
+#define GRACE_NS (2 * CF_SECOND)
+
 struct card {
     struct cf_address address;
     uint64_t network;
@@ -124,7 +127,7 @@ static cf_status call_peer(struct dial *dial, int index, const struct card *card
         return cf_fail(CF_ERROR_MISMATCH, "%s does not expect this rank as a peer", name);
     if (elsewhere)
         call.address.scope = dial->own.address.scope;
-    cf_wait_shorten(&wait, CALL_NS);
+    cf_wait_shorten(&wait, cf_smaller(CALL_NS, dial->patience->timeout_ns));
     if (!elsewhere || !cf_address_is_loopback(&card->address)) {
         int cause = cf_call_make(&call, &wait);
 
@@ -142,12 +145,16 @@ static cf_status call_peer(struct dial *dial, int index, const struct card *card
 static cf_status call_peers(struct dial *dial, const struct card *cards)
 {
     struct cf_bootstrap *world = dial->job->world;
-    struct cf_patience serving = {dial->patience->timeout_ns, serve_door, dial,
-                                  dial->patience->cancel};
+    struct cf_patience serving = *dial->patience;
     cf_status status = CF_OK;
 
-    if (dial->door.listeners[0] >= 0)
-        world->patience = &serving;
+    if (serving.timeout_ns < UINT64_MAX - GRACE_NS)
+        serving.timeout_ns += GRACE_NS;
+    if (dial->door.listeners[0] >= 0) {
+        serving.progress = serve_door;
+        serving.context = dial;
+    }
+    world->patience = &serving;
     for (int i = 0; i < dial->count && status == CF_OK; i++)
         if (dial->peers[i] < world->rank)
             status = call_peer(dial, i, &cards[i]);

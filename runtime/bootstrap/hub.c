@@ -22,6 +22,7 @@ struct step {
     int missing;
     cf_status status;
     bool in_doubt; /* of whether the missing ranks will ever come */
+    struct cf_wait linger; /* since the failure, or the last rank to come */
     char message[CF_MESSAGE_MAX];
 };
 
@@ -110,6 +111,7 @@ static void fail(struct step *step, cf_status status, bool in_doubt)
     if (step->status != CF_OK)
         return;
     step->status = status;
+    step->linger = cf_wait_begin(step->bootstrap->patience);
     snprintf(step->message, sizeof step->message, "%s", cf_last_error());
     step->missing = 0;
     for (int rank = 1; rank < step->bootstrap->ranks; rank++) {
@@ -165,6 +167,7 @@ static void admit(void *context, int socket, const struct cf_greeting *greeting)
     if (rank >= 0 && rank < step->bootstrap->ranks && !seats[rank].came) {
         seats[rank].came = true;
         step->missing--;
+        step->linger = cf_wait_begin(step->bootstrap->patience);
     }
 }
 
@@ -201,8 +204,10 @@ static bool serve(struct step *step)
     }
     if (step->reception)
         door = cf_door_watch(&step->reception->door, hub->fds + seats);
-    if (step->in_doubt)
-        cf_wait_shorten(&wait, LINGER_NS);
+    if (step->in_doubt) {
+        step->linger.limit = LINGER_NS;
+        cf_wait_shorten(&wait, cf_wait_left(&step->linger));
+    }
     if (!cf_wait_poll(&wait, hub->fds, seats + door))
         return false;
     for (nfds_t i = 0; i < seats && step->status == CF_OK; i++)
@@ -247,7 +252,7 @@ static cf_status make_room(const struct cf_bootstrap *bootstrap)
 cf_status cf_hub_collect(struct cf_bootstrap *bootstrap, struct cf_reception *reception,
                          struct cf_wait wait)
 {
-    struct step step = {bootstrap, reception, wait, bootstrap->ranks - 1, CF_OK, false, ""};
+    struct step step = {.bootstrap = bootstrap, .reception = reception, .wait = wait, .missing = bootstrap->ranks - 1};
 
     if (reception) {
         reception->door.admit = admit;
