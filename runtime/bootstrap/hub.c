@@ -21,7 +21,7 @@ struct step {
     struct cf_wait wait;
     int missing;
     cf_status status;
-    bool in_doubt; /* of whether the missing ranks will ever come */
+    bool in_doubt;         /* of whether the missing ranks will ever come */
     struct cf_wait linger; /* since the failure, or the last rank to come */
     char message[CF_MESSAGE_MAX];
 };
@@ -252,7 +252,10 @@ static cf_status make_room(const struct cf_bootstrap *bootstrap)
 cf_status cf_hub_collect(struct cf_bootstrap *bootstrap, struct cf_reception *reception,
                          struct cf_wait wait)
 {
-    struct step step = {.bootstrap = bootstrap, .reception = reception, .wait = wait, .missing = bootstrap->ranks - 1};
+    struct step step = {.bootstrap = bootstrap,
+                        .reception = reception,
+                        .wait = wait,
+                        .missing = bootstrap->ranks - 1};
 
     if (reception) {
         reception->door.admit = admit;

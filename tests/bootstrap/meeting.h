@@ -22,7 +22,8 @@ struct guest {
 
 extern struct guest guests[GUESTS_MAX];
 
-/* One guest for each digit of `nodes`: "001" puts two on "node0" and one on "node1". All on "lo". */
+/* One guest for each digit of `nodes`: "001" puts two on "node0" and one on "node1". All on "lo".
+ */
 void meeting_plan(const char *nodes);
 void meeting_set_id(const struct cf_id *id);
 void meeting_set_timeout(double seconds);
@@ -40,7 +41,7 @@ cf_status dial_neighbours(const struct cf_job *job);
 /* Dials, checks the sockets and who is behind them, and closes them. */
 cf_status dial_and_check(const struct cf_job *job, const int *peers, int count);
 
-#define CHECK(condition) \
+#define CHECK(condition)                                                                           \
     ((condition) ? CF_OK : cf_fail(CF_ERROR_ABORTED, "line %d: not %s", __LINE__, #condition))
 
 #endif

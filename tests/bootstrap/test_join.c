@@ -135,7 +135,8 @@ static void an_unknown_interface_is_reported_to_all(void **state)
     struct cf_id id;
 
     (void)state;
-    assert_int_equal(cf_id_create(&(struct cf_settings){.ifname = "l,loo"}, &id), CF_ERROR_ARGUMENT);
+    assert_int_equal(cf_id_create(&(struct cf_settings){.ifname = "l,loo"}, &id),
+                     CF_ERROR_ARGUMENT);
     assert_non_null(strstr(cf_last_error(), "with an address: lo"));
     assert_int_equal(cf_id_create(&(struct cf_settings){.ifname = "absent0,lo"}, &id), CF_OK);
     assert_true(cf_address_is_loopback(&id.address));
@@ -183,7 +184,8 @@ static void the_hub_raises_its_limit_or_says_what_it_needs(void **state)
     hard_limit = 128;
     ranks_expect(job_run(&plan), plan.ranks, CF_OK, "");
     hard_limit = 40;
-    ranks_expect(job_run(&plan), plan.ranks, CF_ERROR_SYSTEM, "limit is 40: raise it with ulimit -n");
+    ranks_expect(job_run(&plan), plan.ranks, CF_ERROR_SYSTEM,
+                 "limit is 40: raise it with ulimit -n");
 }
 
 /* Returns its exit status, or -1. */

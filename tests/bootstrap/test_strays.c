@@ -21,7 +21,8 @@ static int connect_to(const struct cf_address *address)
     return fd;
 }
 
-/* In turn: nothing, a little, a huge length, and a greeting that is wrong in one bit of a secret. */
+/* In turn: nothing, a little, a huge length, and a greeting that is wrong in one bit of a secret.
+ */
 static void misbehave(int fd, int kind, const struct cf_id *id, enum cf_purpose purpose)
 {
     struct cf_manners manners = cf_manners_of(id, false, purpose, 1, 3, "stray");
