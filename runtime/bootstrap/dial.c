@@ -142,7 +142,7 @@ static cf_status call_peer(struct dial *dial, int index, const struct card *card
                    name, cf_address_text(&card->address).text, why);
 }
 
-static cf_status call_peers(struct dial *dial, const struct card *cards)
+static cf_status call_peers(struct dial *dial, const struct card *cards, int count)
 {
     struct cf_bootstrap *world = dial->job->world;
     struct cf_patience serving = *dial->patience;
@@ -155,7 +155,7 @@ static cf_status call_peers(struct dial *dial, const struct card *cards)
         serving.context = dial;
     }
     world->patience = &serving;
-    for (int i = 0; i < dial->count && status == CF_OK; i++)
+    for (int i = 0; i < count && status == CF_OK; i++)
         if (dial->peers[i] < world->rank)
             status = call_peer(dial, i, &cards[i]);
     status = cf_bootstrap_agree(world, status);
@@ -203,7 +203,7 @@ cf_status cf_dial(const struct cf_job *job, const int *peers, int count, int *so
                                                          .from = count > 0 ? peers : &count,
                                                          .from_count = count});
     if (status == CF_OK)
-        status = call_peers(&dial, cards);
+        status = call_peers(&dial, cards, count);
     cf_door_close(&dial.door);
     if (status == CF_OK)
         status = cf_bootstrap_agree(job->world, check_callers(&dial));

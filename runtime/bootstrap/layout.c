@@ -31,9 +31,9 @@ static void list_members(struct cf_layout *layout)
     layout->fewest = layout->ranks;
     for (int rank = 0; rank < layout->ranks; rank++) {
         layout->first[layout->node_of[rank]]++;
+        layout->local_ranks += layout->node_of[rank] == layout->node;
         layout->local_rank += rank < layout->rank && layout->node_of[rank] == layout->node;
     }
-    layout->local_ranks = layout->first[layout->node];
     /* Each count becomes its node's end, and filling from the back moves that to the start. */
     for (int node = 0; node < layout->nodes; node++) {
         int count = layout->first[node];

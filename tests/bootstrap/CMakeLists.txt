@@ -12,10 +12,14 @@ set_tests_properties(bootstrap_network PROPERTIES SKIP_RETURN_CODE 77)
 
 # A rank of another release.
 file(GLOB sources "${PROJECT_SOURCE_DIR}/runtime/bootstrap/*.c")
-add_executable(bootstrap_other_rank other_rank.c ${sources} "${PROJECT_SOURCE_DIR}/runtime/wait.c")
-target_include_directories(bootstrap_other_rank PRIVATE ${CF_PUBLIC_INCLUDE_DIRS})
-target_compile_definitions(bootstrap_other_rank PRIVATE CF_WIRE_VERSION=77)
-target_link_libraries(bootstrap_other_rank PRIVATE cf_base cf_generated_headers pthread)
+add_library(cf_other_bootstrap STATIC ${sources} "${PROJECT_SOURCE_DIR}/runtime/wait.c")
+target_include_directories(cf_other_bootstrap PUBLIC ${CF_PUBLIC_INCLUDE_DIRS})
+target_compile_definitions(cf_other_bootstrap PUBLIC CF_WIRE_VERSION=77)
+target_link_libraries(cf_other_bootstrap PUBLIC cf_base cf_generated_headers pthread)
+# Or the linter would read each of these files twice.
+set_target_properties(cf_other_bootstrap PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_executable(bootstrap_other_rank other_rank.c)
+target_link_libraries(bootstrap_other_rank PRIVATE cf_other_bootstrap)
 set_target_properties(bootstrap_other_rank PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(bootstrap_join PRIVATE "OTHER_RANK=\"$<TARGET_FILE:bootstrap_other_rank>\"")

@@ -79,7 +79,8 @@ static struct rank_result *share_results(int count)
         munmap(results, size);
     size = (size_t)count * sizeof *results;
     results = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    assert_true(results != MAP_FAILED);
+    if (results == MAP_FAILED)
+        abort();
     for (int i = 0; i < count; i++)
         results[i] = (struct rank_result){CF_ERROR_ABORTED, "the rank died"};
     return results;

@@ -219,7 +219,8 @@ static cf_status be_of_another_version(struct guest *guest)
     int status = run_other_rank((char *[]){OTHER_RANK, rank, ranks, NULL}, &guest->id, message,
                                 sizeof message - 1);
 
-    return cf_fail((cf_status)status, "%s", message);
+    return cf_fail(status == CF_ERROR_MISMATCH ? CF_ERROR_MISMATCH : CF_ERROR_ABORTED, "%s",
+                   message);
 }
 
 static void another_wire_version_fails_every_rank(void **state)

@@ -24,8 +24,8 @@ static cf_status swap_data(const struct cf_job *job, void *context)
     int ranks = job->world->ranks;
     int square = rank * rank;
     int squares[RANKS_MAX];
-    int from[] = {(rank + 1) % ranks, rank, ranks - 1};
-    int count = rank % 4 < ranks ? rank % 4 : ranks;
+    int from[4] = {(rank + 1) % ranks, rank, ranks - 1};
+    int count = rank & 3;
     unsigned char mine[CF_EXCHANGE_MAX];
     unsigned char blocks[4][CF_EXCHANGE_MAX] = {{0}};
     cf_status status = cf_bootstrap_exchange(
