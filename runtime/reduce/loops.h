@@ -183,7 +183,14 @@ CF_INLINE void reduce_group(const cf_combine *job, cf_dtype type, cf_redop redop
     }
 }
 
-CF_INLINE void reduce_array(const cf_combine *job, cf_dtype type, cf_redop redop, vector *waiting)
+/* A copy for each type and reduction takes minutes to instrument, so sanitizers get one for all. */
+#ifdef __SANITIZE_ADDRESS__
+#define SPECIALISED static __attribute__((noinline))
+#else
+#define SPECIALISED CF_INLINE
+#endif
+
+SPECIALISED void reduce_array(const cf_combine *job, cf_dtype type, cf_redop redop, vector *waiting)
 {
     size_t lanes = lanes_of(type), tile = TILE_VECTORS * lanes, at = 0;
     size_t in_blocks = job->count - job->count % (BLOCK_VECTORS * lanes);
