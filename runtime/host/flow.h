@@ -24,7 +24,8 @@ struct cf_pipe {
     int peer;
     struct cf_link *link;
     struct cf_desk *desk;
-    char *ring;
+    char *out[CF_SPACES];
+    char *in[CF_SPACES];
     size_t slot_bytes;
     uint64_t sent; /* these two count what is only put off, too */
     uint64_t taken;

@@ -8,6 +8,8 @@ void cf_pipe_over_link(struct cf_flow *flow, int link)
     flow->links[link] = (struct cf_pipe){
         .peer = own->peer,
         .link = own,
+        .out = {own->out[CF_SPACE_HOST], own->out[CF_SPACE_GPU]},
+        .in = {own->in[CF_SPACE_HOST], own->in[CF_SPACE_GPU]},
         .slot_bytes = flow->network.slot_bytes,
         .sent = own->posted,
         .taken = own->released,
@@ -17,12 +19,14 @@ void cf_pipe_over_link(struct cf_flow *flow, int link)
 struct cf_pipe *cf_pipe_through_ring(struct cf_flow *flow, int local_rank, int peer)
 {
     struct cf_desk *desk = &flow->segment.hall->desks[local_rank];
+    char *ring = cf_flow_area(flow, local_rank) + 2 * flow->stage_bytes;
 
     /* A rank uses only the count that it raises itself, so the peer may have begun already. */
     flow->rings[local_rank] = (struct cf_pipe){
         .peer = peer,
         .desk = desk,
-        .ring = cf_flow_area(flow, local_rank) + 2 * flow->stage_bytes,
+        .out = {ring, ring},
+        .in = {ring, ring},
         .slot_bytes = flow->shape.stage_bytes / CF_SLOTS,
         .sent = cf_signal_get(&desk->filled),
         .taken = cf_signal_get(&desk->emptied),
@@ -32,15 +36,10 @@ struct cf_pipe *cf_pipe_through_ring(struct cf_flow *flow, int local_rank, int p
 
 char *cf_pipe_room(const struct cf_flow *flow, const struct cf_pipe *pipe)
 {
-    size_t offset = pipe->sent % CF_SLOTS * pipe->slot_bytes;
-
-    if (pipe->link)
-        return pipe->sent < pipe->link->freed + CF_SLOTS
-                   ? pipe->link->out[flow->link_space] + offset
-                   : NULL;
-    return cf_signal_has_reached(&pipe->desk->emptied, pipe->sent + 1 - CF_SLOTS)
-               ? pipe->ring + offset
-               : NULL;
+    if (pipe->link ? pipe->sent == pipe->link->freed + CF_SLOTS
+                   : !cf_signal_has_reached(&pipe->desk->emptied, pipe->sent + 1 - CF_SLOTS))
+        return NULL;
+    return pipe->out[flow->link_space] + pipe->sent % CF_SLOTS * pipe->slot_bytes;
 }
 
 char *cf_pipe_message(const struct cf_flow *flow, const struct cf_pipe *pipe, size_t *bytes)
@@ -51,7 +50,7 @@ char *cf_pipe_message(const struct cf_flow *flow, const struct cf_pipe *pipe, si
                    : !cf_signal_has_reached(&pipe->desk->filled, pipe->taken + 1))
         return NULL;
     *bytes = pipe->link ? pipe->link->length[slot] : pipe->desk->length[slot];
-    return (pipe->link ? pipe->link->in[flow->link_space] : pipe->ring) + slot * pipe->slot_bytes;
+    return pipe->in[flow->link_space] + slot * pipe->slot_bytes;
 }
 
 struct cf_stall cf_pipe_stall(const struct cf_flow *flow, const struct cf_pipe *pipe)
