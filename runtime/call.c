@@ -78,12 +78,13 @@ static cf_status run_refusing(cf_comm *comm, const struct cf_module *module, con
 
 static cf_status block(cf_comm *comm, const struct cf_module *module, const cf_call *call)
 {
+    const struct cf_gpu *gpu = comm->path == CF_PATH_NONE ? NULL : &comm->gpu;
     cf_status earlier = finish_gpu_calls(comm);
     enum cf_refusal refusal;
 
     if (cf_status_lasts(earlier))
         return earlier;
-    refusal = earlier == CF_OK ? cf_call_check(comm, module, call, NULL) : CF_REFUSAL_EARLIER;
+    refusal = earlier == CF_OK ? cf_call_check(comm, module, call, gpu) : CF_REFUSAL_EARLIER;
     return (refusal ? run_refusing : run)(comm, module, call, refusal);
 }
 

@@ -52,10 +52,24 @@ static bool is_in_reach(const struct cf_gpu *gpu, const void *address)
            cf_cu.pointer_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, at) != CUDA_SUCCESS;
 }
 
+static bool is_gpu_only(const void *address)
+{
+    CUdeviceptr at = (CUdeviceptr)address;
+    unsigned type = 0;
+    unsigned managed = 0;
+
+    return cf_cu.pointer_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, at) == CUDA_SUCCESS &&
+           type == CU_MEMORYTYPE_DEVICE &&
+           cf_cu.pointer_attribute(&managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, at) == CUDA_SUCCESS &&
+           !managed;
+}
+
 /* With no `gpu`, the driver is not asked. */
-static enum cf_refusal check_buffer(const cf_buffer *buffer, const char *name, cf_dtype dtype,
+static enum cf_refusal check_buffer(const cf_buffer *buffer, const char *name, const cf_call *call,
                                     const struct cf_gpu *gpu)
 {
+    cf_dtype dtype = call->dtype;
+
     if (buffer->bytes == 0)
         return CF_REFUSAL_NONE;
     if (!buffer->address)
@@ -63,7 +77,10 @@ static enum cf_refusal check_buffer(const cf_buffer *buffer, const char *name, c
     if ((uintptr_t)buffer->address % cf_dtype_size(dtype) != 0)
         return cf_fail(CF_REFUSAL_BUFFER, "%s (%p) is not aligned for %s", name, buffer->address,
                        cf_dtype_name(dtype));
-    if (gpu && !is_in_reach(gpu, buffer->address))
+    if (gpu && call->memory == CF_MEMORY_HOST && is_gpu_only(buffer->address))
+        return cf_fail(CF_REFUSAL_BUFFER, "%s (%p) is GPU memory: give CF_MEMORY_GPU", name,
+                       buffer->address);
+    if (gpu && call->memory == CF_MEMORY_GPU && !is_in_reach(gpu, buffer->address))
         return cf_fail(CF_REFUSAL_BUFFER, "%s (%p) is not memory that the GPU can reach", name,
                        buffer->address);
     return CF_REFUSAL_NONE;
@@ -94,9 +111,9 @@ enum cf_refusal cf_call_check(const cf_comm *comm, const struct cf_module *modul
     if (!refusal)
         refusal = check_values(comm, call);
     if (!refusal)
-        refusal = check_buffer(&call->send, "send", call->dtype, gpu);
+        refusal = check_buffer(&call->send, "send", call, gpu);
     if (!refusal)
-        refusal = check_buffer(&call->recv, "recv", call->dtype, gpu);
+        refusal = check_buffer(&call->recv, "recv", call, gpu);
     return refusal ? refusal : check_overlap(call);
 }
 

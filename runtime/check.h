@@ -5,7 +5,7 @@
 #include "runtime/signature.h"
 
 /* A refusal also sets the thread's last error, with more detail than the other ranks get. */
-/* With a `gpu`, the driver is asked whether that reaches the buffers. */
+/* With a `gpu`, the driver is asked whether the buffers are the memory that the call says. */
 enum cf_refusal cf_call_check(const cf_comm *comm, const struct cf_module *module,
                               const cf_call *call, const struct cf_gpu *gpu);
 

@@ -46,7 +46,7 @@ static const char *refusal_text(uint64_t refusal)
         [CF_REFUSAL_TYPE] = "its type or reduction is unknown",
         [CF_REFUSAL_ROOT] = "its root is not a rank",
         [CF_REFUSAL_SIZE] = "its count is too large",
-        [CF_REFUSAL_BUFFER] = "a buffer is NULL, misaligned or not GPU memory",
+        [CF_REFUSAL_BUFFER] = "a buffer is NULL, misaligned or another kind of memory",
         [CF_REFUSAL_OVERLAP] = "its buffers overlap without being in place",
         [CF_REFUSAL_STREAM] = "it cannot launch on the stream that it was given",
         [CF_REFUSAL_NO_GPU] = "the communicator takes host memory only",

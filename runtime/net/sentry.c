@@ -7,7 +7,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -15,6 +14,7 @@
 
 #include "runtime/net/network.h"
 #include "runtime/net/stream.h"
+#include "runtime/thread.h"
 
 #define LOOK_EVERY_NS (CF_SECOND / 50)
 #define GOODBYE_NS (CF_SECOND / 2)
@@ -187,20 +187,14 @@ static void keep_alive(int socket)
 
 static cf_status start_thread(struct cf_sentry *sentry)
 {
-    sigset_t all;
-    sigset_t before;
-    int error;
+    cf_status status;
 
     sentry->stop = eventfd(0, EFD_CLOEXEC);
     if (sentry->stop < 0)
         return cf_fail_errno("cannot make an eventfd");
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    error = pthread_create(&sentry->thread, NULL, keep_watch, sentry);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    sentry->is_running = error == 0;
-    errno = error;
-    return error ? cf_fail_errno("cannot start the thread that watches other nodes") : CF_OK;
+    status = cf_thread_start(&sentry->thread, "cf-sentry", keep_watch, sentry);
+    sentry->is_running = status == CF_OK;
+    return status;
 }
 
 /* Takes the sockets over, even if it fails. */

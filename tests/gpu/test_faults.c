@@ -206,6 +206,28 @@ static void leave_early(struct rig *rig)
     rig_verify(rig, &workload);
 }
 
+static cf_status sum_on_host(const struct rig *rig, void *buffer)
+{
+    return cf_allreduce(rig->comm, buffer, buffer, 1, CF_I32, CF_SUM, CF_MEMORY_HOST, NULL);
+}
+
+/* A blocking call fails behind a latched error, and GPU memory under the wrong name is no crash. */
+static void host_calls(struct rig *rig)
+{
+    struct cf_workload odd = rig_workload(CF_ALLREDUCE, SMALL + (size_t)rig->rank, 0);
+    int sum = 1;
+
+    rig_place(rig, &odd, apart);
+    OK(rig, cf_workload_call(&odd, rig->comm, rig->seat.stream));
+    EXPECT(rig, sum_on_host(rig, &sum), CF_ERROR_MISMATCH, "call 1: rank 0");
+    EXPECT(rig, cf_comm_sync(rig->comm), CF_ERROR_MISMATCH, "call 1: rank 0");
+    EXPECT(rig, sum_on_host(rig, rig->rank == 1 ? (void *)rig->arena[0] : &sum), CF_ERROR_REFUSED,
+           rig->rank == 1 ? "is GPU memory: give CF_MEMORY_GPU" : "rank 1");
+    OK(rig, sum_on_host(rig, &sum));
+    CHECK(sum == rig->ranks, "the sum is %d", sum);
+    rig_run_each(rig, apart);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -216,6 +238,8 @@ int main(int argc, char **argv)
         {"absent_rank", absent_rank, 3, THREADS, 0, NULL},
         {"abort_ends_waits", abort_ends_waits, 3, PROCESSES, 0, NULL},
         {"leave_early", leave_early, 3, PROCESSES, 0, NULL},
+        {"host_calls", host_calls, 2, THREADS, 0, NULL},
+        {"host_calls", host_calls, 3, THREADS, 0, "aab"},
     };
 
     return rig_main(argc, argv, scenarios, CF_COUNT_OF(scenarios));
