@@ -42,7 +42,7 @@ cf_status cf_wishes_read(const cf_comm_config *config, struct cf_wishes *wishes)
     if (own->timeout > 0)
         timeout_ns = cf_seconds_to_ns(own->timeout);
     wishes->patience = (struct cf_patience){timeout_ns ? timeout_ns : FALLBACK_TIMEOUT_NS,
-                                            own->progress, own->progress_context, NULL};
+                                            own->progress, own->progress_context, own->cancel};
     return config_status != CF_OK ? config_status : status;
 }
 
@@ -147,6 +147,7 @@ cf_status cf_comm_join(const struct cf_id *id, int rank, int ranks, const struct
         status = made ? set_up(made, &world, wishes) : own;
     cf_bootstrap_close(&world);
     if (status == CF_OK) {
+        made->patience.cancel = NULL;
         log_result(made);
         *comm = made;
         return CF_OK;

@@ -5,6 +5,8 @@
 #ifndef COLLFORGE_COMM_H
 #define COLLFORGE_COMM_H
 
+#include <stdint.h>
+
 #include <collforge/status.h>
 #include <collforge/types.h>
 
@@ -40,10 +42,15 @@ typedef struct cf_comm_config {
     void *progress_context;
     /* If set, in place of COLLFORGE_HOST_ID: ranks with equal ones count as one node. */
     const char *host_id;
+    /*
+     * If set, init gives up as it would at its timeout once this word is not 0. A signal handler,
+     * the progress function or another thread may write it. It is not read after init.
+     */
+    const uint64_t *cancel;
 } cf_comm_config;
 
 /* clang-format off */
-#define CF_COMM_CONFIG_INIT {sizeof(cf_comm_config), CF_DEVICE_AUTO, 0, NULL, NULL, NULL}
+#define CF_COMM_CONFIG_INIT {sizeof(cf_comm_config), CF_DEVICE_AUTO, 0, NULL, NULL, NULL, NULL}
 /* clang-format on */
 
 /* The version of the library in use, such as "0.1.0". */
