@@ -195,8 +195,8 @@ const char *cf_value_cuda_flags(struct cf_arena *arena, const char *text, void *
 static const char *add_argument(struct cf_arena *arena, const char *text,
                                 struct cf_op_arguments *arguments)
 {
-    struct cf_strings types =
-        cf_strings_split(arena, "in out inout count dtype redop rank i32 u32 i64 u64 f32 f64", " ");
+    struct cf_strings types = cf_strings_split(
+        arena, "in out inout count dtype redop rank memory i32 u32 i64 u64 f32 f64", " ");
     struct cf_strings parts = cf_strings_split(arena, cf_lower(arena, text), ": \t\"'");
 
     if (parts.count == 0)
