@@ -1,0 +1,104 @@
+"""The public C API, loaded once per process."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
+from typing import Any
+
+from ._error import Error, Status
+from ._variant import Variant, choose
+
+ID_BYTES = 128
+DEVICE_AUTO, DEVICE_NONE = -1, -2
+MEMORY_HOST, MEMORY_GPU = 1, 2
+
+Progress = ctypes.CFUNCTYPE(None, c_void_p)
+Allgather = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_void_p)
+
+
+class Config(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("device", c_int),
+        ("timeout", c_double),
+        ("progress", Progress),
+        ("progress_context", c_void_p),
+        ("host_id", c_char_p),
+        ("cancel", POINTER(c_uint64)),
+    )
+
+
+_INIT_END = (POINTER(Config), POINTER(c_void_p))
+# The int after the type is a reduction or a root.
+_COLLECTIVE = (c_int, c_void_p, c_void_p, c_void_p, c_size_t, c_int, c_int, c_int, c_void_p)
+# The result, then the parameters.
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "cf_allreduce": _COLLECTIVE,
+    "cf_comm_abort": (c_int, c_void_p),
+    "cf_comm_deregister": (c_int, c_void_p, c_void_p),
+    "cf_comm_destroy": (c_int, c_void_p),
+    "cf_comm_device": (c_int, c_void_p),
+    "cf_comm_init": (c_int, c_char_p, c_int, c_int, *_INIT_END),
+    "cf_comm_init_allgather": (c_int, Allgather, c_void_p, c_int, c_int, *_INIT_END),
+    "cf_comm_init_env": (c_int, *_INIT_END),
+    "cf_comm_node": (c_int, c_void_p, c_int),
+    "cf_comm_rank": (c_int, c_void_p),
+    "cf_comm_register": (c_int, c_void_p, c_void_p, c_size_t, POINTER(c_void_p)),
+    "cf_comm_size": (c_int, c_void_p),
+    "cf_comm_status": (c_int, c_void_p),
+    "cf_comm_sync": (c_int, c_void_p),
+    "cf_comm_transport": (c_char_p, c_void_p, c_int),
+    "cf_gather": _COLLECTIVE,
+    "cf_last_error": (c_char_p,),
+    "cf_region_is_shared": (c_int, c_void_p),
+    "cf_scatter": _COLLECTIVE,
+    "cf_unique_id_create": (c_int, c_char_p),
+    "cf_version": (c_char_p,),
+}
+
+_lock = threading.Lock()
+_loaded: tuple[ctypes.CDLL, Variant] | None = None
+
+
+def _open(chosen: Variant) -> ctypes.CDLL:
+    try:
+        # Calls through a CDLL release the GIL.
+        opened = ctypes.CDLL(str(chosen.library))
+        for name, prototype in _PROTOTYPES.items():
+            function = getattr(opened, name)
+            function.restype, function.argtypes = prototype[0], prototype[1:]
+    except (OSError, AttributeError) as error:
+        raise Error(
+            Status.SYSTEM, f"cannot use the Collforge runtime: {error}; install it again"
+        ) from None
+    return opened
+
+
+def _load() -> tuple[ctypes.CDLL, Variant]:
+    global _loaded  # noqa: PLW0603
+    if not _loaded:
+        with _lock:
+            if not _loaded:
+                chosen = choose()
+                _loaded = _open(chosen), chosen
+    return _loaded
+
+
+def library() -> ctypes.CDLL:
+    return _load()[0]
+
+
+def variant() -> Variant:
+    """The runtime that this process uses. The first use of it makes the choice."""
+    return _load()[1]
+
+
+def version() -> str:
+    """The version of that runtime."""
+    return str(library().cf_version().decode())
+
+
+def last_error(status: int) -> Error:
+    return Error(status, library().cf_last_error().decode(errors="replace"))
