@@ -26,3 +26,19 @@ install(TARGETS collforge-builder RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDI
 # How the builder finds the sources that it builds from.
 file(WRITE "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/../share/collforge/source-path"
     "${PROJECT_SOURCE_DIR}\n")
+
+# The component `builder` works from any folder. No variant holds it, so that they share no file.
+if(COLLFORGE_BUILDER_ONLY)
+    set(share share/collforge)
+    set(folders adapters base builder cmake ops packaging runtime tools)
+    set(files CMakeLists.txt LICENSE README.md VERSION pyproject.toml)
+    list(TRANSFORM folders PREPEND "${PROJECT_SOURCE_DIR}/")
+    list(TRANSFORM files PREPEND "${PROJECT_SOURCE_DIR}/")
+    file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/source-path" "source\n")
+
+    install(TARGETS collforge-builder RUNTIME DESTINATION bin COMPONENT builder)
+    install(FILES "${CMAKE_CURRENT_BINARY_DIR}/source-path" DESTINATION ${share} COMPONENT builder)
+    install(FILES ${files} DESTINATION ${share}/source COMPONENT builder)
+    install(DIRECTORY ${folders} DESTINATION ${share}/source COMPONENT builder
+        PATTERN __pycache__ EXCLUDE PATTERN ".*" EXCLUDE PATTERN "*~" EXCLUDE)
+endif()
