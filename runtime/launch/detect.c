@@ -16,13 +16,8 @@
 
 #define BY_HAND "or set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT for each process"
 
-struct scene {
-    const char *const *environment;
-    bool at_prompt;
-};
-
 /* NULL if unset or empty. */
-static const char *get(const struct scene *scene, const char *name)
+static const char *get(const struct cf_scene *scene, const char *name)
 {
     size_t length = strlen(name);
 
@@ -32,7 +27,7 @@ static const char *get(const struct scene *scene, const char *name)
     return NULL;
 }
 
-static const char *get_or(const struct scene *scene, const char *name, const char *fallback)
+static const char *get_or(const struct cf_scene *scene, const char *name, const char *fallback)
 {
     const char *text = get(scene, name);
 
@@ -40,7 +35,7 @@ static const char *get_or(const struct scene *scene, const char *name, const cha
 }
 
 /* -1 if unset or no number. */
-static int number(const struct scene *scene, const char *name)
+static int number(const struct cf_scene *scene, const char *name)
 {
     uint64_t value;
 
@@ -53,7 +48,7 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-static cf_status require(const struct scene *scene, const char *name, const char *because)
+static cf_status require(const struct cf_scene *scene, const char *name, const char *because)
 {
     if (get(scene, name))
         return CF_OK;
@@ -63,7 +58,7 @@ static cf_status require(const struct scene *scene, const char *name, const char
                    because, name, because);
 }
 
-static cf_status read_number(const struct scene *scene, const char *name, const char *because,
+static cf_status read_number(const struct cf_scene *scene, const char *name, const char *because,
                              int *value)
 {
     cf_status status = require(scene, name, because);
@@ -75,7 +70,7 @@ static cf_status read_number(const struct scene *scene, const char *name, const 
     return status;
 }
 
-static cf_status read_place(const struct scene *scene, const char *rank, const char *ranks,
+static cf_status read_place(const struct cf_scene *scene, const char *rank, const char *ranks,
                             const char *because, struct cf_launch *launch)
 {
     cf_status status = read_number(scene, rank, because, &launch->rank);
@@ -90,39 +85,39 @@ static cf_status read_place(const struct scene *scene, const char *rank, const c
 
 /* Slurm */
 
-static const char *step_variable(const struct scene *scene)
+static const char *step_variable(const struct cf_scene *scene)
 {
     return get(scene, "SLURM_STEP_ID") ? "SLURM_STEP_ID" : "SLURM_STEPID";
 }
 
-static const char *step_tasks_variable(const struct scene *scene)
+static const char *step_tasks_variable(const struct cf_scene *scene)
 {
     return get(scene, "SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
 }
 
-static const char *slurm_job(const struct scene *scene)
+static const char *slurm_job(const struct cf_scene *scene)
 {
     return get_or(scene, "SLURM_JOB_ID", get_or(scene, "SLURM_JOBID", ""));
 }
 
 /* Only one task of `srun --pty bash` has the terminal, so what is typed there runs alone. */
-static bool in_step(const struct scene *scene)
+static bool in_step(const struct cf_scene *scene)
 {
     const char *text = get(scene, step_variable(scene));
     uint64_t step;
 
-    if (!text || (scene->at_prompt && get(scene, "SLURM_PTY_PORT")))
+    if (!text || scene->in_batch_script || (scene->at_prompt && get(scene, "SLURM_PTY_PORT")))
         return false;
     return cf_text_to_number(text, &step) && step <= LAST_SLURM_STEP;
 }
 
-static int step_tasks(const struct scene *scene)
+static int step_tasks(const struct cf_scene *scene)
 {
     return in_step(scene) ? number(scene, step_tasks_variable(scene)) : 0;
 }
 
 /* Whether "JOB.STEP" is this step, and not one that it was started from. */
-static bool is_this_step(const struct scene *scene, const char *name)
+static bool is_this_step(const struct cf_scene *scene, const char *name)
 {
     const char *step = strrchr(name, '.');
 
@@ -142,7 +137,7 @@ static void first_node(const char *list, char *name, size_t capacity)
     }
 }
 
-static void add_slurm_to_key(const struct scene *scene, bool with_step, struct cf_launch *launch)
+static void add_slurm_to_key(const struct cf_scene *scene, bool with_step, struct cf_launch *launch)
 {
     cf_text_append(launch->key, sizeof launch->key, "Slurm job %.20s of %.64s, restart %.10s",
                    slurm_job(scene), get_or(scene, "SLURM_CLUSTER_NAME", "the cluster"),
@@ -152,7 +147,7 @@ static void add_slurm_to_key(const struct scene *scene, bool with_step, struct c
                        get_or(scene, step_variable(scene), ""));
 }
 
-static cf_status read_slurm(const struct scene *scene, struct cf_launch *launch)
+static cf_status read_slurm(const struct cf_scene *scene, struct cf_launch *launch)
 {
     const char *step = step_variable(scene);
     cf_status status = read_place(scene, "SLURM_PROCID", step_tasks_variable(scene), step, launch);
@@ -170,7 +165,7 @@ static cf_status read_slurm(const struct scene *scene, struct cf_launch *launch)
 
 /* PMIx and PMI */
 
-static bool has_pmix(const struct scene *scene)
+static bool has_pmix(const struct cf_scene *scene)
 {
     const char *name = get(scene, "PMIX_NAMESPACE");
 
@@ -179,25 +174,27 @@ static bool has_pmix(const struct scene *scene)
     return name || get(scene, "PMIX_RANK");
 }
 
-static bool pmix_is_slurms(const struct scene *scene)
+static bool pmix_is_slurms(const struct cf_scene *scene)
 {
     return starts_with(get_or(scene, "PMIX_NAMESPACE", ""), SLURM_NAMESPACE);
 }
 
 /* Hydra leaves an outer srun's PMI_JOBID in place, and sets MPI_LOCALNRANKS. */
-static bool pmi_is_slurms(const struct scene *scene)
+static bool pmi_is_slurms(const struct cf_scene *scene)
 {
     return get(scene, "PMI_JOBID") && *slurm_job(scene) && !get(scene, "MPI_LOCALNRANKS");
 }
 
-static bool has_pmi(const struct scene *scene)
+/*
+ * Slurm's server takes one `init` from a task, in one version for all. That must be left to the
+ * program's MPI, which may start at any time, so such a step joins like a plain one.
+ */
+static bool has_pmi(const struct cf_scene *scene)
 {
-    if (pmi_is_slurms(scene) && !is_this_step(scene, get_or(scene, "PMI_JOBID", "")))
-        return false;
-    return get(scene, "PMI_FD") || get(scene, "PMI_PORT");
+    return !pmi_is_slurms(scene) && (get(scene, "PMI_FD") || get(scene, "PMI_PORT"));
 }
 
-static int pmix_ranks(const struct scene *scene)
+static int pmix_ranks(const struct cf_scene *scene)
 {
     int ranks = pmix_is_slurms(scene) ? step_tasks(scene) : number(scene, "OMPI_COMM_WORLD_SIZE");
 
@@ -205,14 +202,13 @@ static int pmix_ranks(const struct scene *scene)
 }
 
 /* Nothing tells which of mpirun and mpiexec started the other, so the larger job counts. */
-static bool pmi_is_inside_pmix(const struct scene *scene)
+static bool pmi_is_inside_pmix(const struct cf_scene *scene)
 {
-    if (pmix_is_slurms(scene) || pmi_is_slurms(scene))
-        return pmix_is_slurms(scene);
-    return get(scene, "PMI_PORT") || number(scene, "PMI_SIZE") > pmix_ranks(scene);
+    return pmix_is_slurms(scene) || get(scene, "PMI_PORT") ||
+           number(scene, "PMI_SIZE") > pmix_ranks(scene);
 }
 
-static cf_status read_pmix(const struct scene *scene, struct cf_launch *launch)
+static cf_status read_pmix(const struct cf_scene *scene, struct cf_launch *launch)
 {
     cf_status status = read_number(scene, "PMIX_RANK", "PMIX_NAMESPACE", &launch->rank);
 
@@ -221,7 +217,7 @@ static cf_status read_pmix(const struct scene *scene, struct cf_launch *launch)
     return status == CF_OK ? require(scene, "PMIX_NAMESPACE", "PMIX_RANK") : status;
 }
 
-static cf_status read_pmi(const struct scene *scene, struct cf_launch *launch)
+static cf_status read_pmi(const struct cf_scene *scene, struct cf_launch *launch)
 {
     cf_status status;
 
@@ -242,7 +238,7 @@ static bool is_loopback(const char *host)
            (starts_with(host, "127.") && !host[strspn(host, "0123456789.")]);
 }
 
-static void make_torch_key(const struct scene *scene, struct cf_launch *launch)
+static void make_torch_key(const struct cf_scene *scene, struct cf_launch *launch)
 {
     const char *run = get(scene, "TORCHELASTIC_RUN_ID");
 
@@ -261,7 +257,7 @@ static void make_torch_key(const struct scene *scene, struct cf_launch *launch)
     }
 }
 
-static cf_status read_torch(const struct scene *scene, const char *because,
+static cf_status read_torch(const struct cf_scene *scene, const char *because,
                             struct cf_launch *launch)
 {
     cf_status status;
@@ -284,7 +280,7 @@ static cf_status read_torch(const struct scene *scene, const char *because,
  * Scripts export RANK and WORLD_SIZE as copies of their launcher's, or for a whole node. These are
  * from an inner launcher only if they tell of more ranks than the outer one has.
  */
-static const char *sign_of_torch(const struct scene *scene, const struct cf_launch *outer)
+static const char *sign_of_torch(const struct cf_scene *scene, const struct cf_launch *outer)
 {
     int ranks = number(scene, "WORLD_SIZE");
 
@@ -296,7 +292,7 @@ static const char *sign_of_torch(const struct scene *scene, const struct cf_laun
 }
 
 /* Fails if a launcher that we have no way into has started more than `ranks` processes. */
-static cf_status refuse_others(const struct scene *scene, int ranks)
+static cf_status refuse_others(const struct cf_scene *scene, int ranks)
 {
     static const struct {
         const char *variable;
@@ -329,7 +325,7 @@ static cf_status refuse_others(const struct scene *scene, int ranks)
     return CF_OK;
 }
 
-static cf_status read_outer(const struct scene *scene, struct cf_launch *launch)
+static cf_status read_outer(const struct cf_scene *scene, struct cf_launch *launch)
 {
     if (has_pmi(scene) && (!has_pmix(scene) || pmi_is_inside_pmix(scene)))
         return read_pmi(scene, launch);
@@ -338,7 +334,7 @@ static cf_status read_outer(const struct scene *scene, struct cf_launch *launch)
     return in_step(scene) ? read_slurm(scene, launch) : CF_OK;
 }
 
-static cf_status read_innermost(const struct scene *scene, struct cf_launch *launch)
+static cf_status read_innermost(const struct cf_scene *scene, struct cf_launch *launch)
 {
     const char *sign;
     cf_status status;
@@ -357,12 +353,12 @@ static cf_status read_innermost(const struct scene *scene, struct cf_launch *lau
     return refuse_others(scene, launch->ranks);
 }
 
-cf_status cf_launch_detect(const char *const *environment, bool at_prompt, struct cf_launch *launch)
+cf_status cf_launch_detect(const struct cf_scene *scene, struct cf_launch *launch)
 {
     cf_status status;
 
     *launch = (struct cf_launch){.ranks = 1};
-    status = read_innermost(&(struct scene){environment, at_prompt}, launch);
+    status = read_innermost(scene, launch);
     if (status == CF_OK && launch->ranks == 1)
         *launch = (struct cf_launch){.ranks = 1};
     return status;

@@ -1,4 +1,4 @@
-/* Which launcher started this process, from its variables alone. */
+/* Which launcher started this process, worked out without asking the system anything. */
 #ifndef CF_RUNTIME_LAUNCH_DETECT_H
 #define CF_RUNTIME_LAUNCH_DETECT_H
 
@@ -10,7 +10,7 @@ enum cf_launcher {
     CF_LAUNCHER_NONE,
     CF_LAUNCHER_PMIX,
     CF_LAUNCHER_PMI,
-    CF_LAUNCHER_SLURM, /* srun with no PMI */
+    CF_LAUNCHER_SLURM, /* srun without PMIx */
     CF_LAUNCHER_TORCH  /* torchrun, or whatever else sets RANK and WORLD_SIZE */
 };
 
@@ -31,11 +31,14 @@ struct cf_launch {
     bool key_is_local; /* it names a loopback address, so other nodes may have the same key */
 };
 
-/*
- * `environment` is like `environ`. `at_prompt` says that the process is a command of an interactive
- * shell. A job of one rank is CF_LAUNCHER_NONE, whatever started it.
- */
-cf_status cf_launch_detect(const char *const *environment, bool at_prompt,
-                           struct cf_launch *launch);
+struct cf_scene {
+    const char *const *environment; /* like `environ` */
+    /* Two things that the variables do not show: */
+    bool at_prompt;       /* the process is a command of an interactive shell */
+    bool in_batch_script; /* which keeps the variables of a step that submitted it */
+};
+
+/* A job of one rank is CF_LAUNCHER_NONE, whatever started it. */
+cf_status cf_launch_detect(const struct cf_scene *scene, struct cf_launch *launch);
 
 #endif

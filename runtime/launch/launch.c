@@ -185,6 +185,7 @@ static cf_status join_by_launcher(struct attempt *attempt)
 
 cf_status cf_comm_init_env(const cf_comm_config *config, cf_comm **comm)
 {
+    const struct cf_scene scene = cf_process_scene();
     cf_comm *unwanted;
     struct attempt attempt = {.comm = comm ? comm : &unwanted};
     cf_status status;
@@ -194,8 +195,7 @@ cf_status cf_comm_init_env(const cf_comm_config *config, cf_comm **comm)
     if (!comm)
         attempt.own = cf_fail(CF_ERROR_ARGUMENT, "cf_comm_init_env: comm is NULL");
     snprintf(attempt.message, sizeof attempt.message, "%s", cf_last_error());
-    status =
-        cf_launch_detect((const char *const *)environ, cf_process_is_at_prompt(), &attempt.launch);
+    status = cf_launch_detect(&scene, &attempt.launch);
     if (status != CF_OK)
         return status;
     pthread_mutex_lock(&lock);

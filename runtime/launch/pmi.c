@@ -1,4 +1,4 @@
-/* PMI-1, as MPICH's Hydra and `srun --mpi=pmi2` serve it: lines of name=value words. */
+/* PMI-1, as MPICH's Hydra serves it: lines of name=value words. */
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -48,7 +48,7 @@ static cf_status expect(const char *command, const struct cf_wait *wait, char *l
         return CF_OK;
     return cf_fail(CF_ERROR_SYSTEM,
                    "the launcher answered \"%.60s\" where PMI-1 has a successful %s: if the "
-                   "program's MPI speaks PMI-2, use cf_comm_init_allgather or srun --mpi=pmix",
+                   "program's MPI speaks PMI-2, use cf_comm_init_allgather",
                    line, command);
 }
 

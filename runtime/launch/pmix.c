@@ -63,7 +63,7 @@ static cf_status load(const char *path)
         return CF_OK;
     cf_error_set("this job was started through PMIx, whose library cannot be used (%s): install "
                  "it, or set COLLFORGE_LIBPMIX to the launcher's own " SONAME
-                 "; srun can do without it, with --mpi=pmi2 or --mpi=none",
+                 "; srun can do without it, with --mpi=none",
                  dlerror());
     if (library)
         dlclose(library);
@@ -178,11 +178,14 @@ static cf_status get(const char *key, const struct cf_wait *wait, char *text, si
     struct cf_pmix_info here = {CF_PMIX_IMMEDIATE, 0, {CF_PMIX_BOOL, {.flag = true}}};
     struct cf_pmix_proc first = peer(0);
     struct cf_pmix_value *value = NULL;
-    cf_status status = check("Get", pmix.Get(&first, key, &here, 1, &value));
+    int result = pmix.Get(&first, key, &here, 1, &value);
 
     (void)wait;
-    if (status != CF_OK)
-        return status;
+    if (result != CF_PMIX_SUCCESS)
+        return cf_fail(CF_ERROR_PEER,
+                       "PMIx has nothing from rank 0 (%s): it has exited, or this is not the first "
+                       "program of these ranks. Start each with its own mpirun or srun",
+                       pmix.Error_string(result));
     snprintf(text, capacity, "%s", value->type == CF_PMIX_STRING ? value->data.string : "");
     release(value);
     return CF_OK;

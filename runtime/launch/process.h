@@ -5,8 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Whether this is a command of an interactive shell. */
-bool cf_process_is_at_prompt(void);
+#include "runtime/launch/detect.h"
+
+struct cf_scene cf_process_scene(void);
 
 /* False also where the program's MPI is not among the global symbols. */
 bool cf_process_has_finalized_mpi(void);
