@@ -20,7 +20,11 @@ from harness import (
     fatbin_targets,
     files_in,
     find_cuobjdump,
+    hiding_verbs_headers,
+    need_namespaces,
     run,
+    script,
+    toolkit,
     verbs_references,
     write,
 )
@@ -308,3 +312,17 @@ def test_an_outside_op_works_with_either_variant(release, variant, third, tmp_pa
     runtime = tmp_path / CPU / variant.name / "lib/libcollforge.so.1"
     assert result.stdout.splitlines() == [invalid_argument, str(runtime)]
     assert result.stderr == ""
+
+
+def test_root_without_conda_asks_apt_for_the_verbs_headers(release, tmp_path):
+    need_namespaces()
+    if any(shutil.which(name, path="/usr/bin") for name in ["micromamba", "mamba", "conda"]):
+        pytest.skip("conda is in /usr/bin")
+    script(tmp_path / "bin/apt-get", 'echo "stand-in: $*"')
+    unset = ["MAMBA_EXE", "CONDA_EXE", "COLLFORGE_OFFLINE", "CMAKE_PREFIX_PATH", "CPATH"]
+    env = {**LIST, **dict.fromkeys(unset), "PATH": f"{tmp_path}/bin:/usr/bin"}
+    env["COLLFORGE_CACHE"] = tmp_path / "cache"
+    command = [*hiding_verbs_headers(), "ci/build", "--cuda", toolkit()]
+    error = run(*command, env=env, cwd=release.clone, status=1).stderr
+    assert re.search("stand-in: .*install .*libibverbs-dev", error)
+    assert "--ib off" in error
