@@ -34,9 +34,10 @@ static void allow_all_descriptors(void)
 
 static void reject_other_tasks(void)
 {
+    const struct cf_scene scene = cf_process_scene();
     struct cf_launch launch;
 
-    if (cf_launch_detect((const char *const *)environ, cf_process_is_at_prompt(), &launch) != CF_OK)
+    if (cf_launch_detect(&scene, &launch) != CF_OK)
         cf_die("%s", cf_failure());
     if (launch.launcher != CF_LAUNCHER_NONE)
         cf_bench_reject("a launcher started this as one of several tasks, and each would start "
