@@ -199,7 +199,7 @@ static int run_rank(const struct cf_member *member, void *context)
     rig.arena_bytes = scenario->arena_bytes ? scenario->arena_bytes : RIG_ARENA;
     rig.arena[0] = cf_seat_alloc(&rig.seat, rig.arena_bytes);
     rig.arena[1] = cf_seat_alloc(&rig.seat, rig.arena_bytes);
-    rig_rejoin(&rig, TIMEOUT_S);
+    rig_rejoin(&rig, getenv("COLLFORGE_TIMEOUT") ? 0 : TIMEOUT_S);
     scenario->run(&rig);
     /* Freeing waits for the whole context, in which other ranks may still be at work. */
     rig_barrier(&rig);
