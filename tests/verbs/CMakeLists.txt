@@ -9,3 +9,6 @@ if(COLLFORGE_USE_IB)
     set_target_properties(verbs_on_adapter
         PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 endif()
+
+cf_add_pytest(test_guest.py TIMEOUT 1200 LABELS once)
+cf_add_pytest(test_no_adapter.py)
