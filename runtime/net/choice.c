@@ -178,8 +178,8 @@ static cf_status complain(const struct cf_job *job, const struct verdict *verdic
 
     if (verdict->wants_ib != NOBODY)
         return cf_fail(CF_ERROR_UNSUPPORTED,
-                       "COLLFORGE_TRANSPORT is ib, but the node of %s cannot use InfiniBand: %s; "
-                       "or unset COLLFORGE_TRANSPORT to use TCP",
+                       "COLLFORGE_TRANSPORT is ib, but the node of %s cannot use InfiniBand: %s. "
+                       "To use TCP instead, unset COLLFORGE_TRANSPORT",
                        me.text, reason);
     cf_log(CF_LOG_WARN, "the node of %s cannot use InfiniBand: %s; " SLOWER, me.text, reason);
     return CF_OK;
