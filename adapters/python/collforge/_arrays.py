@@ -187,7 +187,7 @@ def _by_protocol(value: Any) -> Array:
         if not has_dlpack:
             raise
         interface = None
-    if interface:
+    if interface and not (has_dlpack and "V" in interface["typestr"]):
         return _CudaInterface(value, interface)
     if has_dlpack:
         return _DLPack(value)

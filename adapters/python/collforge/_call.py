@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from . import _driver, _streams
+from . import _streams
 from ._arrays import Array, locate
 from ._error import BadArgument, BadType, Error, Status
 from ._handle import Handle
@@ -62,8 +62,7 @@ class Call:
         self.stream = 0
         self.arrays: dict[str, Array] = {}
         self._given = False
-        self._others: set[int] = set()
-        self._unguarded: list[Array] = []
+        self._strays: _streams.Strays | None = None
 
     def locate(self, values: dict[str, object], stream: object) -> None:
         problem = None
@@ -102,33 +101,19 @@ class Call:
             raise _blame(name, error) from None
         return self.arrays[name]
 
-    def wait_for_arrays(self) -> None:
-        if self.device is None:
-            return
-        for array in self.arrays.values():
-            elsewhere = array.stream is not None and _streams.differ(array.stream, self.stream)
-            if array.gpu and (elsewhere or not array.current):
-                self._unguarded.append(array)
-            if array.stream is not None and elsewhere and not (array.current and self._given):
-                self._others.add(array.stream)
-        # A graph runs later, and whoever launches it answers for its arrays.
-        if self._unguarded and _driver.is_capturing(self.stream):
-            self._unguarded, self._others = [], set()
-        _streams.order(self._others, [self.stream])
+    def wait_for_arrays(self, handle: Handle) -> None:
+        if handle.keeper and self._is_on_gpu():
+            strays = _streams.find_strays(self.arrays.values(), self.stream, self._given)
+            self._strays = strays and handle.keeper.before(strays, self.stream)
 
     def make(self, handle: Handle, function: Callable[..., int], arguments: list[Any]) -> None:
         error = handle.attempt(function, *arguments, self.stream)
         if error and error.status == Status.REFUSED and self.device is None and self._is_on_gpu():
             error = Error(error.status, f'{error}. Make it with device="cuda" on every rank')
-        try:
-            if self._others:
-                _streams.order([self.stream], self._others)
-            if self._unguarded:
-                handle.keeper.keep(self._unguarded, self.stream)
-            handle.keeper.release_finished()
-        finally:
-            if error:
-                raise error
+        if error:
+            raise error
+        if handle.keeper:
+            handle.keeper.after(self._strays, self.stream)
 
     def _is_on_gpu(self) -> bool:
         return self.memory == MEMORY_GPU

@@ -13,8 +13,9 @@ from ._error import BadArgument, BadType, Error, Status
 from ._handle import Handle
 from ._join import Gatherer, TorchGroup, configure
 from ._library import ID_BYTES, MEMORY_GPU, MEMORY_HOST, last_error, library
+from ._streams import Keeper
 
-_INT_MAX = 2**31 - 1
+_INT = -(2**31), 2**31 - 1
 
 
 def unique_id() -> bytes:
@@ -28,7 +29,7 @@ def unique_id() -> bytes:
 
 def _place(rank: int, size: int) -> tuple[int, int]:
     try:
-        return integer("rank", rank, 0, _INT_MAX), integer("size", size, 1, _INT_MAX)
+        return integer("rank", rank, *_INT), integer("size", size, *_INT)
     except BadArgument as problem:
         raise Error(Status.ARGUMENT, str(problem)) from None
 
@@ -169,6 +170,7 @@ class Comm:
         self._size: int = c.cf_comm_size(handle.pointer)
         ordinal: int = c.cf_comm_device(handle.pointer)
         self._device = ordinal if ordinal >= 0 else None
+        handle.keeper = Keeper(ordinal) if ordinal >= 0 else None
         # That of the last call, which is the best guess for one with no usable array.
         self._memory = MEMORY_HOST if self._device is None else MEMORY_GPU
         self._transport: str = c.cf_comm_transport(handle.pointer, self._memory).decode()
@@ -196,7 +198,7 @@ class Comm:
         with self._handle:
             try:
                 function, arguments = prepare(call)
-                call.wait_for_arrays()
+                call.wait_for_arrays(self._handle)
             except Exception as problem:
                 error = call.refuse(self._handle, name, self._rank, problem)
                 raise error from (None if isinstance(problem, BadArgument) else problem)
@@ -296,7 +298,8 @@ class Comm:
         """Waits for the calls so far, graph launches included, and raises an error of theirs."""
         with self._handle:
             self._handle.run(self._handle.library.cf_comm_sync)
-            self._handle.keeper.release_all()
+            if self._handle.keeper:
+                self._handle.keeper.release_all()
 
     def status(self) -> Error | None:
         """The error that a finished call has latched. Neither waits nor clears it; any thread."""

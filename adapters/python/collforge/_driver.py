@@ -54,15 +54,30 @@ def _call(name: str, *arguments: object) -> int:
     return result
 
 
+def context_of(device: int) -> int | None:
+    """That of a communicator which this thread has just made, and which keeps it alive."""
+    context, current = c_void_p(), c_int()
+    if has_context():
+        _call("cuCtxGetCurrent", byref(context))
+        _call("cuCtxGetDevice", byref(current))
+    if not context or current.value != device:
+        _call("cuDevicePrimaryCtxRetain", byref(context), device)
+        _call("cuDevicePrimaryCtxRelease_v2", device)
+    return context.value
+
+
 @contextmanager
-def beside_captures() -> Iterator[None]:
-    """Without this, a look at an event would spoil a graph that any thread is capturing."""
-    mode = c_int(_RELAXED)
+def visit(context: int | None) -> Iterator[None]:
+    """Also keeps a look at an event from spoiling a graph that some thread is capturing."""
+    before, mode = c_void_p(), c_int(_RELAXED)
+    _call("cuCtxGetCurrent", byref(before))
+    _call("cuCtxSetCurrent", c_void_p(context))
     _call("cuThreadExchangeStreamCaptureMode", byref(mode))
     try:
         yield
     finally:
         _call("cuThreadExchangeStreamCaptureMode", byref(mode))
+        _call("cuCtxSetCurrent", before)
 
 
 def is_capturing(stream: int) -> bool:
@@ -72,7 +87,7 @@ def is_capturing(stream: int) -> bool:
 
 
 class Event:
-    """The point that a stream's queue has reached. Its owner destroys it."""
+    """The point that a stream's queue has reached. Its owner closes it."""
 
     def __init__(self, stream: int) -> None:
         self._handle = c_void_p()
@@ -80,7 +95,7 @@ class Event:
         try:
             _call("cuEventRecord", self._handle, c_void_p(stream))
         except Error:
-            self.destroy()
+            self.close()
             raise
 
     def hold_up(self, stream: int) -> None:
@@ -89,6 +104,6 @@ class Event:
     def has_passed(self) -> bool:
         return _call("cuEventQuery", self._handle) == 0
 
-    def destroy(self) -> None:
+    def close(self) -> None:
         if _driver:
             _driver.cuEventDestroy_v2(self._handle)

@@ -22,7 +22,7 @@ class Handle:
     def __init__(self) -> None:
         self.library = library()
         self.pointer = ctypes.c_void_p()
-        self.keeper = Keeper()
+        self.keeper: Keeper | None = None  # with a GPU
         self.regions: dict[int, object] = {}  # the array of each registration
         self._pid = os.getpid()
         self._use = threading.RLock()
@@ -133,7 +133,8 @@ class Handle:
             with self._existence:
                 pointer, self.pointer = self.pointer, ctypes.c_void_p()
             # The events may be of a context that ends with the communicator.
-            self.keeper.release_all()
+            if self.keeper:
+                self.keeper.release_all()
             status = self.library.cf_comm_destroy(pointer)
             self.regions.clear()
         error = error or (last_error(status) if status else None)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable
-from typing import Any
+from contextlib import closing
+from typing import Any, NamedTuple
 
 from . import _driver
 from ._arrays import LEGACY_STREAM, Array
@@ -26,37 +27,55 @@ def handle_of(stream: Any) -> int:
     return handle
 
 
-def differ(one: int, other: int) -> bool:
-    return (one or LEGACY_STREAM) != (other or LEGACY_STREAM)
+class Strays(NamedTuple):
+    """A call's arrays that no allocator keeps for it, and the other streams that they name."""
+
+    arrays: list[Array]
+    streams: set[int]
 
 
-def order(earlier: Iterable[int], later: Iterable[int]) -> None:
-    """What is queued on the `later` streams from now on waits for what the `earlier` hold."""
-    for stream in earlier:
-        event = _driver.Event(stream)
-        try:
-            for waiting in later:
-                event.hold_up(waiting)
-        finally:
-            event.destroy()
+def find_strays(arrays: Iterable[Array], stream: int, given: bool) -> Strays | None:
+    strays = Strays([], set())
+    for array in arrays:
+        own = stream if array.stream is None else array.stream
+        elsewhere = (own or LEGACY_STREAM) != (stream or LEGACY_STREAM)
+        if array.gpu and (elsewhere or not array.current):
+            strays.arrays.append(array)
+        if elsewhere and not (array.current and given):
+            strays.streams.add(own)
+    return strays if strays.arrays else None
 
 
 class Keeper:
-    """Keeps arrays alive until their calls have run, where their allocators would not wait."""
+    """Orders a call against its strays' streams, and keeps them alive until it has run."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: int) -> None:
+        self._context = _driver.context_of(device)
         self._kept: deque[tuple[_driver.Event, list[Array]]] = deque()
 
-    def keep(self, arrays: list[Array], stream: int) -> None:
-        self._kept.append((_driver.Event(stream), arrays))
+    def before(self, strays: Strays, stream: int) -> Strays | None:
+        """A graph runs later, and whoever launches it answers for its arrays."""
+        with _driver.visit(self._context):
+            if _driver.is_capturing(stream):
+                return None
+            for other in strays.streams:
+                with closing(_driver.Event(other)) as event:
+                    event.hold_up(stream)
+        return strays
 
-    def release_finished(self) -> None:
-        if not self._kept:
+    def after(self, strays: Strays | None, stream: int) -> None:
+        if not strays and not self._kept:
             return
-        with _driver.beside_captures():
+        finished = []  # freed in the caller's own context
+        with _driver.visit(self._context):
             while self._kept and self._kept[0][0].has_passed():
-                self._kept.popleft()[0].destroy()
+                finished.append(self._kept.popleft())
+                finished[-1][0].close()
+            if strays:
+                self._kept.append((_driver.Event(stream), strays.arrays))
+                for other in strays.streams:
+                    self._kept[-1][0].hold_up(other)
 
     def release_all(self) -> None:
         while self._kept:
-            self._kept.popleft()[0].destroy()
+            self._kept.popleft()[0].close()
