@@ -9,5 +9,7 @@ SKIPPED = 77
 
 def pytest_sessionfinish(session, exitstatus):
     results = session.config.pluginmanager.get_plugin("terminalreporter").stats
-    if exitstatus == 0 and not results.get("passed"):
+    # A file that skips itself as it is imported has no tests to collect.
+    skipped_whole = exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and results.get("skipped")
+    if skipped_whole or (exitstatus == 0 and not results.get("passed")):
         session.exitstatus = SKIPPED

@@ -5,3 +5,4 @@ foreach(name IN ITEMS cupy host life stand_in torch variants)
         "PYTHONPATH=set:${PROJECT_SOURCE_DIR}/adapters/python" OPENBLAS_NUM_THREADS=set:1
         "LD_LIBRARY_PATH=path_list_prepend:${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 endforeach()
+set_tests_properties(python_cupy python_torch PROPERTIES RESOURCE_LOCK gpu)
