@@ -12,16 +12,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/driver_error.h"
 #include "base/text.h"
 
 /* From cuda.h, which the builder does without. */
 enum {
     ATTRIBUTE_CC_MAJOR = 75,
-    ATTRIBUTE_CC_MINOR = 76,
-    ERROR_STUB_LIBRARY = 34,
-    ERROR_NO_DEVICE = 100,
-    ERROR_DRIVER_MISMATCH = 803,
-    ERROR_COMPAT_NOT_SUPPORTED = 804
+    ATTRIBUTE_CC_MINOR = 76
 };
 
 struct driver {
@@ -35,22 +32,6 @@ struct driver {
 
 #define FOUND_NONE(gpus, ...)                                                                      \
     ((gpus)->count = 0, cf_text_append((gpus)->why_none, sizeof(gpus)->why_none, __VA_ARGS__))
-
-static const char *explain(int error)
-{
-    switch (error) {
-    case ERROR_STUB_LIBRARY:
-        return "it is the toolkit's link stub, not a driver";
-    case ERROR_NO_DEVICE:
-        return "it sees no GPU";
-    case ERROR_DRIVER_MISMATCH:
-        return "it does not match the kernel driver";
-    case ERROR_COMPAT_NOT_SUPPORTED:
-        return "it is a forward compatibility library, which this GPU cannot use";
-    default:
-        return "it does not start";
-    }
-}
 
 static bool load_driver(const char *name, struct driver *driver, struct cf_gpus *gpus)
 {
@@ -115,9 +96,12 @@ static void ask_driver(const char *name, struct cf_gpus *gpus)
     if (error == 0)
         error = driver.get_count(&count);
     if (error == 0 && count <= 0)
-        error = ERROR_NO_DEVICE;
+        error = CF_DRIVER_NO_GPU;
     if (error != 0) {
-        FOUND_NONE(gpus, "%s gives error %d: %s", name, error, explain(error));
+        const struct cf_driver_error *known = cf_driver_error_find(error);
+
+        FOUND_NONE(gpus, "%s gives error %d: it %s", name, error,
+                   known ? known->cause : "does not start");
         return;
     }
     if (driver.get_version && driver.get_version(&version) == 0 && version > 0)
