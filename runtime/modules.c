@@ -43,7 +43,7 @@ static cf_status check_driver(const cf_op *op, const struct cf_target *target, u
     if ((unsigned)version / 1000 < toolkit / 1000)
         return cf_fail(CF_ERROR_DRIVER,
                        "%s was built with CUDA %u, but the driver supports only CUDA %d.%d: "
-                       "update the driver, or install the cu%d variant",
+                       "update the driver, or install cuda-compat or the cu%d variant",
                        op->name, toolkit / 1000, version / 1000, version % 1000 / 10,
                        version / 1000);
     if (target->kind == CF_TARGET_PTX && (unsigned)version < toolkit)
@@ -55,13 +55,11 @@ static cf_status check_driver(const cf_op *op, const struct cf_target *target, u
     return CF_OK;
 }
 
-static cf_status load_image(struct cf_module *module, const struct cf_gpu *gpu)
+cf_status cf_module_find_code(const cf_op *op, const struct cf_gpu *gpu, struct cf_target *code)
 {
-    const cf_op *op = module->op;
     const cf_image *image = op->image;
     struct cf_target_set targets = {0};
     const struct cf_target *target;
-    char what[128];
     cf_status status =
         cf_fatbin_targets(image->begin, (size_t)(image->end - image->begin), &targets);
 
@@ -70,11 +68,21 @@ static cf_status load_image(struct cf_module *module, const struct cf_gpu *gpu)
     target = cf_target_set_best(&targets, gpu->cc);
     if (!target || !cf_cc_is_within(gpu->cc, image->min_cc, image->max_cc))
         return fail_no_code(op, &targets, gpu);
-    status = check_driver(op, target, gpu->cc);
+    *code = *target;
+    return check_driver(op, target, gpu->cc);
+}
+
+static cf_status load_image(struct cf_module *module, const struct cf_gpu *gpu)
+{
+    const cf_op *op = module->op;
+    struct cf_target code;
+    char what[128];
+    cf_status status = cf_module_find_code(op, gpu, &code);
+
     if (status != CF_OK)
         return status;
     snprintf(what, sizeof what, "load the kernels of %s", op->name);
-    return cf_driver_check(cf_cu.module_load(&module->handle, image->begin), what);
+    return cf_driver_check(cf_cu.module_load(&module->handle, op->image->begin), what);
 }
 
 static cf_status load_kernel(const struct cf_module *module, const char *name, CUfunction *kernel)

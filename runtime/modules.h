@@ -2,6 +2,7 @@
 #ifndef CF_RUNTIME_MODULES_H
 #define CF_RUNTIME_MODULES_H
 
+#include "base/target.h"
 #include "runtime/gpu/gpu.h"
 #include "runtime/registry.h"
 
@@ -23,6 +24,9 @@ struct cf_modules {
 };
 
 cf_status cf_modules_list(struct cf_modules *modules);
+
+/* What the GPU would run of an op under the open driver, or why it can run nothing. */
+cf_status cf_module_find_code(const cf_op *op, const struct cf_gpu *gpu, struct cf_target *code);
 
 /* Loads every kernel now, so that no call has to. cf_modules_unload undoes as much as was done. */
 cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu);

@@ -4,43 +4,34 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/driver_error.h"
 #include "base/text.h"
+#include "runtime/gpu/libcuda.h"
+#include "runtime/registry.h"
 
 struct cf_driver cf_cu;
 
-static const char *remedy(CUresult result)
-{
-    switch (result) {
-    case CUDA_ERROR_STUB_LIBRARY:
-        return "; that is the toolkit's link stub, so take its stubs folder out of LD_LIBRARY_PATH";
-    case CUDA_ERROR_NO_DEVICE:
-        return "; check nvidia-smi and CUDA_VISIBLE_DEVICES";
-    case CUDA_ERROR_NOT_INITIALIZED:
-        return "; a process forked after its parent used CUDA cannot use it";
-    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
-        return "; the PTX is newer than the driver, so update the driver or build a cubin for "
-               "this GPU";
-    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
-        return "; libcuda does not match the kernel driver, so point COLLFORGE_LIBCUDA at the one "
-               "that does";
-    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
-        return "; this GPU has no forward compatibility, so use the system's libcuda and not "
-               "cuda-compat";
-    default:
-        return "";
-    }
-}
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *opened;
+static struct cf_libcuda chosen;
 
 cf_status cf_driver_check(CUresult result, const char *what)
 {
+    const struct cf_driver_error *known;
     const char *reason = NULL;
+    cf_status status;
 
     if (result == CUDA_SUCCESS)
         return CF_OK;
     if (cf_cu.error_string(result, &reason) != CUDA_SUCCESS || !reason)
         reason = "the driver gives no reason";
-    return cf_fail(result == CUDA_ERROR_OUT_OF_MEMORY ? CF_ERROR_NO_MEMORY : CF_ERROR_DRIVER,
-                   "cannot %s: %s (CUDA error %d)%s", what, reason, (int)result, remedy(result));
+    status = cf_fail(result == CUDA_ERROR_OUT_OF_MEMORY ? CF_ERROR_NO_MEMORY : CF_ERROR_DRIVER,
+                     "cannot %s: %s (CUDA error %d)", what, reason, (int)result);
+    known = cf_driver_error_find((int)result);
+    if (!known)
+        return status;
+    return cf_fail(status, "%s; %s %s, so %s", cf_last_error(), chosen.path, known->cause,
+                   known->remedy);
 }
 
 static cf_status resolve(void *library, const char *path)
@@ -60,33 +51,64 @@ static cf_status resolve(void *library, const char *path)
     return CF_OK;
 }
 
-static cf_status load(const char *chosen, bool *absent)
+static cf_status load(const struct cf_libcuda *choice, bool *absent)
 {
-    const char *path = chosen ? chosen : "libcuda.so.1";
-    /* Never closed: libcuda does not survive being unloaded. */
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library = NULL;
+    cf_status status = cf_libcuda_load(choice, &library);
 
-    *absent = !library && !chosen;
-    if (!library)
-        return cf_fail(CF_ERROR_DRIVER,
-                       "cannot open the NVIDIA driver (%s): run on a node that has one, or set "
-                       "COLLFORGE_LIBCUDA to its libcuda.so.1",
-                       dlerror());
-    return resolve(library, path);
+    if (status != CF_OK) {
+        *absent = choice->source == CF_LIBCUDA_STUB ? !choice->kernel.parts[0]
+                                                    : choice->source == CF_LIBCUDA_SYSTEM &&
+                                                          strcmp(choice->path, CF_LIBCUDA) == 0;
+        return status;
+    }
+    status = resolve(library, choice->path);
+    if (status == CF_OK) {
+        opened = library;
+        chosen = *choice;
+    }
+    return status;
 }
 
-cf_status cf_driver_open(const char *path, bool *absent)
+static cf_status choose_and_load(const char *setting, bool *absent)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    cf_status status;
+    const cf_op *ops[CF_MAX_OPS];
+    size_t count = cf_registry_list(ops);
+    struct cf_libcuda choice;
+    cf_status status = cf_libcuda_choose(setting, ops, count, &choice);
+
+    return status == CF_OK ? load(&choice, absent) : status;
+}
+
+static cf_status start(cf_status loaded, bool *absent)
+{
     CUresult result;
 
-    pthread_mutex_lock(&lock);
-    status = cf_cu.init ? CF_OK : load(path, absent);
-    pthread_mutex_unlock(&lock);
-    if (status != CF_OK)
-        return status;
+    if (loaded != CF_OK)
+        return loaded;
     result = cf_cu.init(0);
     *absent = result == CUDA_ERROR_NO_DEVICE;
     return cf_driver_check(result, "start the NVIDIA driver");
+}
+
+cf_status cf_driver_open(const char *setting, bool *absent)
+{
+    cf_status status;
+
+    *absent = false;
+    pthread_mutex_lock(&lock);
+    status = opened ? cf_libcuda_check_setting(setting, opened) : choose_and_load(setting, absent);
+    pthread_mutex_unlock(&lock);
+    return start(status, absent);
+}
+
+cf_status cf_driver_open_chosen(const struct cf_libcuda *choice, bool *absent)
+{
+    cf_status status;
+
+    *absent = false;
+    pthread_mutex_lock(&lock);
+    status = opened ? CF_OK : load(choice, absent);
+    pthread_mutex_unlock(&lock);
+    return start(status, absent);
 }

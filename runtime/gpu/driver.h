@@ -89,10 +89,15 @@ struct cf_driver {
 extern struct cf_driver cf_cu;
 
 /*
- * Opens and initialises `path`, or libcuda.so.1 for NULL, once per process. After a failure,
- * `absent` tells a node that simply has no GPU from one where something is wrong.
+ * Chooses a libcuda, opens it once per process and initialises it. `setting` is COLLFORGE_LIBCUDA
+ * or NULL. After a failure, `absent` tells a node that simply has no GPU from one where something
+ * is wrong. CF_ERROR_ARGUMENT says that the process holds another libcuda than `setting`.
  */
-cf_status cf_driver_open(const char *path, bool *absent);
+cf_status cf_driver_open(const char *setting, bool *absent);
+
+/* The same for a caller that has made the choice with cf_libcuda_choose. */
+struct cf_libcuda;
+cf_status cf_driver_open_chosen(const struct cf_libcuda *choice, bool *absent);
 
 /* CF_OK for CUDA_SUCCESS; else an error that reads "cannot WHAT: the driver's reason". */
 cf_status cf_driver_check(CUresult result, const char *what);

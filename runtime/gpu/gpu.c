@@ -13,7 +13,7 @@ static unsigned attribute(CUdevice device, CUdevice_attribute which)
     return cf_cu.device_attribute(&value, which, device) == CUDA_SUCCESS ? (unsigned)value : 0;
 }
 
-static cf_status describe(struct cf_gpu *gpu)
+cf_status cf_gpu_describe(struct cf_gpu *gpu)
 {
     CUdevice device = gpu->device;
     CUresult result = cf_cu.device_name(gpu->name, sizeof gpu->name, device);
@@ -60,7 +60,7 @@ cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int local_rank)
     if (!context || device != CF_DEVICE_AUTO)
         status = find_device(device, local_rank, &gpu->device);
     if (status == CF_OK)
-        status = describe(gpu);
+        status = cf_gpu_describe(gpu);
     if (status == CF_OK && (!context || gpu->device != current)) {
         status = cf_driver_check(cf_cu.primary_retain(&context, gpu->device), "create a context");
         gpu->retained = status == CF_OK;

@@ -33,6 +33,9 @@ struct cf_visit {
     CUstreamCaptureMode capture_mode;
 };
 
+/* Fills in what is known of `gpu->device` without a context. */
+cf_status cf_gpu_describe(struct cf_gpu *gpu);
+
 /* `device` may be CF_DEVICE_AUTO. On success, pair it with cf_gpu_release. */
 cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int local_rank);
 void cf_gpu_release(struct cf_gpu *gpu);

@@ -71,7 +71,7 @@ static cf_status select_gpu(cf_comm *comm, const struct cf_settings *settings, i
     status = cf_driver_open(settings->libcuda, &absent);
     if (status == CF_OK)
         return cf_gpu_select(&comm->gpu, device, comm->layout.local_rank);
-    if (device != CF_DEVICE_AUTO)
+    if (device != CF_DEVICE_AUTO || status == CF_ERROR_ARGUMENT)
         return status;
     cf_text_append(comm->why_no_gpu, sizeof comm->why_no_gpu, "%s", cf_last_error());
     cf_log(absent ? CF_LOG_INFO : CF_LOG_WARN, "rank %d takes host memory only: %s",

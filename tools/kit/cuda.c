@@ -1,9 +1,12 @@
 #include "tools/kit/cuda.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include <collforge/comm.h>
 
 struct cf_cuda cf_cuda;
 
@@ -25,14 +28,28 @@ static const char *name_of(CUresult result)
     return cf_cuda.error_name(result, &name) == CUDA_SUCCESS && name ? name : "unknown";
 }
 
+/* The library chooses and opens the driver for a communicator on any GPU, even one that no node
+ * has. */
+static void let_library_choose(void)
+{
+    cf_comm_config config = CF_COMM_CONFIG_INIT;
+    cf_comm *never = NULL;
+    cf_unique_id id;
+
+    config.device = INT_MAX;
+    if (cf_unique_id_create(&id) == CF_OK && cf_comm_init(&id, 0, 1, &config, &never) == CF_OK)
+        cf_comm_destroy(never);
+}
+
 static void load(void)
 {
     const char *path = getenv("COLLFORGE_LIBCUDA");
 
+    let_library_choose();
     /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the user chooses the driver */
-    library = dlopen(path && *path ? path : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    library = dlopen(path && *path ? path : "libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     if (!library) {
-        cf_failure_set("cannot open the NVIDIA driver (%s)", dlerror());
+        cf_failure_set("%s", cf_last_error());
         return;
     }
 #define FIND(field, name, version, suffix) cf_cuda_find(#name suffix, (void *)&cf_cuda.field);

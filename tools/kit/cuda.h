@@ -42,7 +42,7 @@ extern struct cf_cuda {
     CF_CUDA_FUNCTIONS(CF_CUDA_FIELD)
 } cf_cuda;
 
-/* Opens the driver that the runtime will open. Returns the number of GPUs; if 0, cf_failure(). */
+/* Opens the driver of the runtime's choice. Returns the number of GPUs; if 0, cf_failure(). */
 int cf_cuda_open(void);
 
 /* Looks up a further function of the open driver, into the function pointer at `function`. */
