@@ -18,3 +18,5 @@ target_link_libraries(cf_kit
 add_executable(collforge-bench bench/main.c)
 target_link_libraries(collforge-bench PRIVATE cf_kit)
 install(TARGETS collforge-bench RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}" COMPONENT runtime)
+
+add_subdirectory(doctor)
