@@ -138,6 +138,8 @@ const struct cf_setting cf_setting_table[] = {
      "With COLLFORGE_SECRET, the TCP port that rank 0 listens on"},
     {PREFIX "LIBPMIX", RUNTIME, NULL, parse_string, FIELD(libpmix),
      "The PMIx library to use, and no other"},
+    {PREFIX "VARIANT", RUNTIME, NULL, parse_string, FIELD(variant),
+     "The variant that collforge-run and Python take, as cu13-ib"},
 };
 const size_t cf_setting_count = CF_COUNT_OF(cf_setting_table);
 

@@ -46,6 +46,7 @@ struct cf_settings {
     const char *join_dir;
     unsigned port; /* 0: it follows from the job */
     const char *libpmix;
+    const char *variant; /* read by collforge-run and the Python binding */
 };
 
 struct cf_setting {
