@@ -1,15 +1,9 @@
-/* Four processes each bring a number, and all get the sum. */
+/* sum.c on GPU memory, where a call is ordered on a stream. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <collforge.h>
 #include <cuda_runtime_api.h>
-
-enum {
-    RANKS = 4
-};
 
 static void check(cf_status status)
 {
@@ -27,14 +21,21 @@ static void check_cuda(cudaError_t error)
     }
 }
 
-static void run_rank(const cf_unique_id *id, int rank)
+int main(void)
 {
-    float value = (float)rank + 1;
     cf_comm *comm;
     cudaStream_t stream;
     void *buffer;
 
-    check(cf_comm_init(id, rank, RANKS, NULL, &comm));
+    check(cf_comm_init_env(NULL, &comm));
+    if (cf_comm_device(comm) == CF_DEVICE_NONE) {
+        fprintf(stderr, "not every rank has a GPU; the example sum needs none\n");
+        return 1;
+    }
+
+    int rank = cf_comm_rank(comm);
+    float value = (float)rank + 1;
+
     check_cuda(cudaSetDevice(cf_comm_device(comm)));
     check_cuda(cudaStreamCreate(&stream));
     check_cuda(cudaMalloc(&buffer, sizeof value));
@@ -44,26 +45,9 @@ static void run_rank(const cf_unique_id *id, int rank)
     check(cf_comm_sync(comm));
 
     check_cuda(cudaMemcpy(&value, buffer, sizeof value, cudaMemcpyDeviceToHost));
-    printf("rank %d: %g\n", rank, value);
+    printf("rank %d of %d: %g\n", rank, cf_comm_size(comm), value);
     check(cf_comm_destroy(comm));
     check_cuda(cudaFree(buffer));
     check_cuda(cudaStreamDestroy(stream));
-}
-
-int main(void)
-{
-    cf_unique_id id;
-    int failed = 0;
-    int status;
-
-    check(cf_unique_id_create(&id));
-    for (int rank = 0; rank < RANKS; rank++) {
-        if (fork() == 0) {
-            run_rank(&id, rank);
-            return 0;
-        }
-    }
-    while (wait(&status) > 0)
-        failed |= status != 0;
-    return failed;
+    return 0;
 }
