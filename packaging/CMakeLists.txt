@@ -23,6 +23,7 @@ cf_write_cpack_config("${PROJECT_BINARY_DIR}/CPackConfig.cmake")
 
 configure_file(postinst.in postinst @ONLY)
 configure_file(prerm.in prerm @ONLY)
+install(PROGRAMS collforge-run DESTINATION "${CMAKE_INSTALL_BINDIR}" COMPONENT runtime)
 
 cf_install_manifest(${CF_PACKAGE_NAME} ${PROJECT_VERSION} ${CF_VARIANT} runtime ${CF_BUILTIN_OPS})
 install(FILES ../LICENSE DESTINATION "${CMAKE_INSTALL_DATADIR}/collforge" COMPONENT runtime)
@@ -44,6 +45,10 @@ cf_paths_from("${module_dir}")
 configure_file(modulefile.in modulefile @ONLY)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/modulefile" DESTINATION "${module_dir}"
     RENAME ${CF_VARIANT} COMPONENT runtime)
+# The default variant's copy becomes .version, so `module load collforge` follows the admin.
+file(CONFIGURE OUTPUT module-version CONTENT "#%Module1.0\nset ModulesVersion ${CF_VARIANT}\n")
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/module-version"
+    DESTINATION "${CMAKE_INSTALL_DATADIR}/collforge" COMPONENT runtime)
 
 cf_paths_from("${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 configure_file(collforge.pc.in collforge.pc @ONLY)

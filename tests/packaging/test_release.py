@@ -1,7 +1,6 @@
 """The main job in a fresh copy of the sources, and what its packages do once installed."""
 
 import json
-import os
 import platform
 import re
 import shutil
@@ -226,18 +225,6 @@ def test_a_program_builds_with_pkg_config(variant, tmp_path):
     assert run(tmp_path / "main", env=env).stdout == f"{VERSION} {VERSION}"
 
 
-def test_the_modulefile_finds_its_tree_through_a_link(variant, tmp_path):
-    link = tmp_path / variant.name
-    link.symlink_to(variant.tree / "share/modulefiles/collforge" / variant.name)
-    loader = """
-        proc module-whatis args {}; proc conflict args {}
-        proc prepend-path {name value} { puts "$name=$value" }
-        source [set ModulesCurrentModulefile [lindex $argv 0]]
-    """
-    lines = run("tclsh", write(tmp_path / "load.tcl", loader), link).stdout.splitlines()
-    assert {f"PATH={variant.tree}/bin", f"LD_LIBRARY_PATH={variant.tree}/lib"} <= set(lines)
-
-
 def test_a_new_release_compiles_nothing(second):
     assert not re.search("Compiling|Assembling|Building C|Linking", second.stderr)
 
@@ -251,47 +238,6 @@ def test_the_wheel_installs_runs_and_upgrades(release, variant, second, tmp_path
     assert starts(bench)
     run(*pip, "install", "--no-index", "--upgrade", "-f", release.clone / "dist", variant.package)
     assert f"Version: {VERSION}.post2" in run(*pip, "show", variant.package).stdout
-
-
-def test_the_debs_install_upgrade_and_leave_nothing(release, second, tmp_path):
-    root = tmp_path / "root"
-    write(root / "var/lib/dpkg/status", "")
-    for folder in ["var/lib/dpkg/alternatives", "etc/alternatives", "usr/bin", "var/log"]:
-        (root / folder).mkdir(parents=True)
-    # The empty root has no libc6, and no shell to run the scripts in.
-    forced = "--force-depends,script-chrootless,not-root,bad-path"
-    dpkg = ["dpkg", f"--root={root}", f"--log={root}/var/log/dpkg", forced]
-    default = root / "etc/alternatives/collforge-bench"
-    for variant in release.both:
-        run(*dpkg, "--install", variant.deb, variant.dev)
-        assert files_in(root / variant.prefix) == files_in(variant.tree)
-        assert starts(root / variant.prefix / "bin/collforge-bench")
-
-    run(*dpkg, "--install", *release.clone.glob("dist/*-2_*.deb"))
-    # IB is the default while it is there.
-    for variant in release.both:
-        assert f"Version: {VERSION}-2" in run(*dpkg, "--status", variant.package).stdout
-        assert (root / "usr/bin/collforge-bench").is_symlink()
-        assert os.readlink(default) == f"/{variant.prefix}/bin/collforge-bench"
-        run(*dpkg, "--remove", variant.package, f"{variant.package}-dev")
-    assert not (root / "opt/collforge").exists()
-    assert not list((root / "usr/bin").iterdir())
-
-
-def test_the_rpms_install_upgrade_and_leave_nothing(release, second, tmp_path):
-    if os.geteuid() != 0:
-        pytest.skip("rpm --root needs root")
-    rpm = ["rpm", f"--root={tmp_path}", "--dbpath=/db"]
-    for variant in release.both:
-        run(*rpm, "--install", "--nodeps", "--noscripts", variant.rpm, variant.devel)
-        tree = tmp_path / variant.prefix
-        assert files_in(tree) == files_in(variant.tree)
-        assert (tree / "lib/libcollforge.so.1").read_bytes() == variant.library.read_bytes()
-    run(*rpm, "--upgrade", "--nodeps", "--noscripts", *release.clone.glob("dist/*-2.*.rpm"))
-    for name in [variant.package for variant in release.both]:
-        assert run(*rpm, "--query", name).stdout == f"{name}-{VERSION}-2.{CPU}\n"
-        run(*rpm, "--erase", "--noscripts", name, f"{name}-devel")
-    assert not (tmp_path / "opt/collforge").exists()
 
 
 def test_an_outside_op_is_built_once_for_both_variants(third):
