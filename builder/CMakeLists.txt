@@ -5,12 +5,13 @@ add_library(cf_builder STATIC
     build/steps.c build/tools.c
     cmake/check.c cmake/plan_file.c
     commands/archs.c commands/build.c commands/cmake.c commands/index.c commands/new.c
-    commands/inspect.c commands/report.c
+    commands/inspect.c commands/report.c commands/settle.c
     inspect/ar.c inspect/binary.c inspect/code.c inspect/codec.c inspect/cubin.c inspect/driver.c
     inspect/elf.c inspect/envelope.c inspect/inspect.c inspect/kind.c inspect/links.c
     inspect/listing.c inspect/mapping.c inspect/print.c inspect/unpack.c inspect/verdict.c
     inspect/walk.c
     ops/op_ini.c ops/op_set.c ops/op_values.c
+    release/settle.c
     report/json.c report/report.c report/text.c
     toolchain/cache.c toolchain/host.c toolchain/jobs.c toolchain/toolkit.c toolchain/verbs.c
     util/arena.c util/file.c util/json.c util/note.c util/process.c util/screen.c)
@@ -26,19 +27,3 @@ install(TARGETS collforge-builder RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDI
 # How the builder finds the sources that it builds from.
 file(WRITE "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/../share/collforge/source-path"
     "${PROJECT_SOURCE_DIR}\n")
-
-# The component `builder` works from any folder. No variant holds it, so that they share no file.
-if(COLLFORGE_BUILDER_ONLY)
-    set(share share/collforge)
-    set(folders adapters base builder cmake ops packaging runtime tools)
-    set(files CMakeLists.txt LICENSE README.md VERSION pyproject.toml)
-    list(TRANSFORM folders PREPEND "${PROJECT_SOURCE_DIR}/")
-    list(TRANSFORM files PREPEND "${PROJECT_SOURCE_DIR}/")
-    file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/source-path" "source\n")
-
-    install(TARGETS collforge-builder RUNTIME DESTINATION bin COMPONENT builder)
-    install(FILES "${CMAKE_CURRENT_BINARY_DIR}/source-path" DESTINATION ${share} COMPONENT builder)
-    install(FILES ${files} DESTINATION ${share}/source COMPONENT builder)
-    install(DIRECTORY ${folders} DESTINATION ${share}/source COMPONENT builder
-        PATTERN __pycache__ EXCLUDE PATTERN ".*" EXCLUDE PATTERN "*~" EXCLUDE)
-endif()

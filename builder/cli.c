@@ -32,6 +32,7 @@ static const struct command {
     {"index", cf_command_index, "", "DIR", "Rewrite index.json and SHA256SUMS"},
     {"cmake-plan", cf_command_cmake_plan, "--archs --cuda --op --strict", "FILE", NULL},
     {"cmake-check", cf_command_cmake_check, "--archs --op", "FILE", NULL},
+    {"cmake-settle", cf_command_cmake_settle, "", "PATH", NULL},
 };
 
 static void print_overview(FILE *stream)

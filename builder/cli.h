@@ -18,5 +18,6 @@ cf_status cf_command_report(struct cf_context *context);
 /* For Collforge's CMake files only. */
 cf_status cf_command_cmake_plan(struct cf_context *context);
 cf_status cf_command_cmake_check(struct cf_context *context);
+cf_status cf_command_cmake_settle(struct cf_context *context);
 
 #endif

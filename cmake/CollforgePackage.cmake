@@ -17,8 +17,19 @@ function(cf_install_manifest name version variant component)
         COMPONENT ${component})
 endfunction()
 
+# What all of Collforge's own packages say of themselves.
+macro(cf_describe_collforge)
+    set(CF_PACKAGE_VERSION ${PROJECT_VERSION})
+    set(CF_PACKAGE_LICENSE Apache-2.0)
+    set(CF_PACKAGE_LICENSE_FILE "${PROJECT_SOURCE_DIR}/LICENSE")
+    set(CF_PACKAGE_MAINTAINER "The Collforge project")
+endmacro()
+
 # Writes a CPack configuration of the caller's CF_PACKAGE_* variables, each as plain text.
 function(cf_write_cpack_config file)
+    if(NOT DEFINED COLLFORGE_RELEASE)
+        set(COLLFORGE_RELEASE 1)
+    endif()
     if(NOT COLLFORGE_RELEASE MATCHES "^[1-9][0-9]*$")
         message(FATAL_ERROR "COLLFORGE_RELEASE is \"${COLLFORGE_RELEASE}\": expected 1, 2, ...")
     endif()
@@ -26,6 +37,11 @@ function(cf_write_cpack_config file)
     set(CF_PACKAGE_CPU ${CMAKE_SYSTEM_PROCESSOR})
     set(CF_PACKAGE_CUDA_MAJOR ${CF_CUDA_MAJOR})
     set(CF_PACKAGE_BUILD_DIR "${CMAKE_BINARY_DIR}")
+    set(CF_PACKAGE_SOURCE_DIR "${PROJECT_SOURCE_DIR}")
+    # A collforge command that runs on this machine.
+    set(CF_PACKAGE_BUILDER ${CF_BUILDER} ${COLLFORGE_BUILDER}
+        "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/collforge")
+    list(GET CF_PACKAGE_BUILDER 0 CF_PACKAGE_BUILDER)
     set(CF_PACKAGE_READELF "${CMAKE_READELF}")
     set(CPACK_CMAKE_GENERATOR "${CMAKE_GENERATOR}")
     get_filename_component(CF_PACKAGE_SCRIPTS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../packaging"
@@ -52,6 +68,9 @@ function(cf_package_op name)
     foreach(field IN ITEMS VERSION LICENSE DESCRIPTION MAINTAINER)
         set(CF_PACKAGE_${field} "${${op}_${field}}")
     endforeach()
+    set(CF_PACKAGE_LICENSE_FILE "${${op}_FOLDER}/LICENSE")
+    set(CF_PACKAGE_DETAILS "An op for Collforge, the runtime for GPU collectives. It works with either
+variant for CUDA ${CF_CUDA_MAJOR}.")
 
     cf_install_manifest(${CF_PACKAGE_NAME} ${${op}_VERSION} cu${CF_CUDA_MAJOR} op_${name} ${name})
     install(FILES "${${op}_FOLDER}/LICENSE" OPTIONAL

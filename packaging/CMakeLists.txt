@@ -5,9 +5,9 @@ set(CF_PACKAGE_NAME collforge-${CF_VARIANT})
 set(CF_PACKAGE_FOLDER ${CF_VARIANT})
 set(CF_PACKAGE_DATA collforge)
 set(CF_PACKAGE_COMPONENT runtime)
-set(CF_PACKAGE_VERSION ${PROJECT_VERSION})
-set(CF_PACKAGE_LICENSE Apache-2.0)
-set(CF_PACKAGE_MAINTAINER "The Collforge project")
+cf_describe_collforge()
+set(CF_PACKAGE_DETAILS "Collforge runs allreduce, scatter and gather on GPU and host memory, within a
+node and between nodes. It opens the node's own NVIDIA driver at run time.")
 set(CF_PACKAGE_AFTER_INSTALL "${CMAKE_CURRENT_BINARY_DIR}/postinst")
 set(CF_PACKAGE_BEFORE_REMOVAL "${CMAKE_CURRENT_BINARY_DIR}/prerm")
 set(CF_PACKAGE_IB ${COLLFORGE_USE_IB})
@@ -71,5 +71,6 @@ install(FILES ../cmake/CollforgeDevice.cmake ../cmake/CollforgeOp.cmake
 install(FILES ../cmake/templates/hide_the_rest.map ../cmake/templates/image.c.in
     ../cmake/templates/register.c.in
     DESTINATION "${cmake_dir}/cmake/templates" COMPONENT devel)
-install(FILES cpack.cmake cpack_format.cmake glibc.cmake manifest.json.in wheel.cmake
+install(FILES cpack.cmake cpack_format.cmake date.cmake glibc.cmake manifest.json.in stage.cmake
+    tarball.cmake wheel.cmake
     DESTINATION "${cmake_dir}/packaging" COMPONENT devel)

@@ -36,16 +36,34 @@ endif()
 set(tag py3-none-manylinux_2_${glibc}_${CF_PACKAGE_CPU})
 
 set(info ${module}-${version}.dist-info)
-file(WRITE "${root}/${module}/__init__.py"
-    "\"\"\"The files of ${CF_PACKAGE_NAME}: see the folders beside this one.\"\"\"\n")
+if(CF_PACKAGE_COMPONENT STREQUAL builder)
+    # As pyproject.toml has it.
+    set(name collforge)
+    set(summary "The builder and the Python binding of Collforge's GPU collectives")
+    file(READ "${CF_PACKAGE_SOURCE_DIR}/README.md" details)
+    file(WRITE "${root}/${info}/entry_points.txt"
+        "[console_scripts]\ncollforge = collforge.__main__:main\n")
+else()
+    set(name ${CF_PACKAGE_NAME})
+    set(summary "${CF_PACKAGE_DESCRIPTION}")
+    set(details "${CF_PACKAGE_DETAILS}\n")
+    file(WRITE "${root}/${module}/__init__.py"
+        "\"\"\"The files of ${name}: see the folders beside this one.\"\"\"\n")
+endif()
 file(WRITE "${root}/${info}/METADATA" "Metadata-Version: 2.1
-Name: ${CF_PACKAGE_NAME}
+Name: ${name}
 Version: ${version}
-Summary: ${CF_PACKAGE_DESCRIPTION}
+Summary: ${summary}
 Maintainer: ${CF_PACKAGE_MAINTAINER}
 License: ${CF_PACKAGE_LICENSE}
 Requires-Python: >=3.9
-")
+Description-Content-Type: text/markdown
+
+${details}")
+if(EXISTS "${CF_PACKAGE_LICENSE_FILE}")
+    file(READ "${CF_PACKAGE_LICENSE_FILE}" terms)
+    file(WRITE "${root}/${info}/licenses/LICENSE" "${terms}")
+endif()
 file(WRITE "${root}/${info}/WHEEL" "Wheel-Version: 1.0
 Generator: collforge
 Root-Is-Purelib: false
@@ -69,8 +87,10 @@ endforeach()
 file(WRITE "${root}/${info}/RECORD" "${record}${info}/RECORD,,\n")
 
 set(wheel "${CPACK_TOPLEVEL_DIRECTORY}/${module}-${version}-${tag}.whl")
+cf_settle(.)
 execute_process(
     COMMAND "${CMAKE_COMMAND}" -E tar cf "${wheel}" --format=zip ${contents} ${metadata}
         ${info}/RECORD
     WORKING_DIRECTORY "${root}" COMMAND_ERROR_IS_FATAL ANY)
+cf_settle("${wheel}")
 set(CPACK_EXTERNAL_BUILT_PACKAGES "${wheel}")

@@ -1,6 +1,7 @@
 #include "builder/build/steps.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -177,10 +178,12 @@ static cf_status pack(const struct build *build, const char *config,
         .folder = build->staging,
         .environment = build->cpack_environment.items,
     };
+    mode_t users_mask = umask(022); /* a DEB records the modes of CPack's own files */
     cf_status status = cf_process_run_quietly(arena, &process);
     struct cf_strings files =
         cf_path_glob(arena, folder, cf_format(arena, "*%s", format->extension));
 
+    umask(users_mask);
     if (status == CF_OK && files.count == 0)
         return cf_fail(CF_ERROR_SYSTEM, "cpack made no %s file of %s", format->extension, config);
     cf_strings_sort(&files);
@@ -196,6 +199,29 @@ static cf_status pack_all_formats(const struct build *build, const char *config)
     for (size_t i = 0; status == CF_OK && i < CF_PACKAGE_FORMAT_COUNT; i++)
         if (build->request->formats >> i & 1)
             status = pack(build, config, &cf_package_formats[i]);
+    return status;
+}
+
+/* The builder is alike in all variants for a CPU, and the source in all, so the first packs them.
+ */
+static cf_status pack_builder(const struct build *build, const struct cf_variant *variant,
+                              const char *folder)
+{
+    const struct cf_request *request = build->request;
+    bool first = true;
+
+    for (const struct cf_variant *earlier = request->variants; earlier < variant; earlier++) {
+        if (cf_plan_has_runtime(earlier->plan) && strcmp(earlier->cpu, variant->cpu) == 0)
+            return CF_OK;
+        first = first && !cf_plan_has_runtime(earlier->plan);
+    }
+
+    cf_status status =
+        pack_all_formats(build, cf_path_join(build->arena, folder, "CPackBuilderConfig.cmake"));
+
+    if (status == CF_OK && first && cf_request_wants_format(request, "tgz"))
+        status = pack(build, cf_path_join(build->arena, folder, "CPackSourceConfig.cmake"),
+                      &cf_package_formats[CF_PACKAGE_FORMAT_COUNT - 1]);
     return status;
 }
 
@@ -222,6 +248,8 @@ static cf_status check_and_pack(const struct build *build, const struct cf_varia
     }
     if (status == CF_OK && cf_plan_has_runtime(plan))
         status = pack_all_formats(build, cf_path_join(arena, folder, "CPackConfig.cmake"));
+    if (status == CF_OK && cf_plan_has_runtime(plan))
+        status = pack_builder(build, variant, folder);
     return status;
 }
 

@@ -117,6 +117,13 @@ def test_it_says_what_it_dropped_and_leaves_exactly_these_files(release):
     packages = release.ib.files + release.noib.files
     fatbins = [f"fatbin/cu13/{op}.fatbin" for op in OPS]
     expected = ["SHA256SUMS", "index.json", *fatbins, *(path.name for path in packages)]
+    expected += [
+        f"collforge-{VERSION}.tar.gz",
+        f"collforge-builder-{VERSION}-{CPU}.tar.gz",
+        f"collforge-builder-{VERSION}-1.{CPU}.rpm",
+        f"collforge-builder_{VERSION}-1_{DEB_CPU}.deb",
+        next(release.dist.glob(f"collforge-{VERSION}-py3-none-manylinux_*_{CPU}.whl")).name,
+    ]
     assert files_in(release.dist) == sorted(expected)
     run("sha256sum", "--check", "--strict", "SHA256SUMS", cwd=release.dist)
 
