@@ -27,6 +27,7 @@ if(NOT COLLFORGE_BUILDER_ONLY)
     add_subdirectory(ops)
     add_subdirectory(tools)
     add_subdirectory(packaging)
+    include(CollforgeReuse)
 endif()
 include(packaging/builder.cmake)
 

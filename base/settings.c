@@ -108,6 +108,8 @@ const struct cf_setting cf_setting_table[] = {
      "Seconds that the driver gets to name the local GPUs"},
     {PREFIX "CACHE", BUILDER, NULL, parse_string, FIELD(cache), "The folder for fetched tools"},
     {PREFIX "OFFLINE", BUILDER, "off", parse_switch, FIELD(offline), "Never fetch anything"},
+    {PREFIX "SYSROOT", BUILDER, NULL, parse_string, FIELD(sysroot),
+     "The C libraries to build against, or none for the local glibc"},
     {PREFIX "LIBCUDA", BUILDER | RUNTIME, NULL, parse_string, FIELD(libcuda),
      "The driver library to use, and no other"},
     {PREFIX "TIMEOUT", RUNTIME, "600", parse_seconds, FIELD(timeout_ns),

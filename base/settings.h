@@ -28,6 +28,7 @@ struct cf_settings {
     uint64_t detection_timeout_ns;
     const char *cache;
     bool offline;
+    const char *sysroot;
 
     const char *libcuda;
     uint64_t timeout_ns;

@@ -13,7 +13,8 @@ add_library(cf_builder STATIC
     ops/op_ini.c ops/op_set.c ops/op_values.c
     release/settle.c
     report/json.c report/report.c report/text.c
-    toolchain/cache.c toolchain/host.c toolchain/jobs.c toolchain/toolkit.c toolchain/verbs.c
+    toolchain/cache.c toolchain/cross.c toolchain/host.c toolchain/jobs.c toolchain/toolkit.c
+    toolchain/verbs.c
     util/arena.c util/file.c util/json.c util/note.c util/process.c util/screen.c)
 target_link_libraries(cf_builder PUBLIC cf_base cf_generated_headers ${CMAKE_DL_LIBS})
 

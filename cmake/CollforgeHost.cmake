@@ -3,6 +3,23 @@
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
+
+# Packages are labelled by CMAKE_SYSTEM_PROCESSOR, which CMake never compares with the compiler.
+block()
+    include(CheckSymbolExists)
+    set(cpu ${CMAKE_SYSTEM_PROCESSOR})
+    if(COLLFORGE_CPU AND NOT COLLFORGE_CPU STREQUAL cpu)
+        message(FATAL_ERROR "The build is for ${COLLFORGE_CPU}, but ${CMAKE_TOOLCHAIN_FILE} is for "
+            "${cpu}: name another toolchain file, or none")
+    endif()
+    check_symbol_exists(__${cpu}__ stdlib.h CF_COMPILES_FOR_${cpu})
+    if(NOT CF_COMPILES_FOR_${cpu})
+        unset(CF_COMPILES_FOR_${cpu} CACHE)
+        message(FATAL_ERROR "${CMAKE_C_COMPILER} does not build for ${cpu}: change CC, or name the "
+            "file for its CPU in cmake/toolchains with --toolchain")
+    endif()
+endblock()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)

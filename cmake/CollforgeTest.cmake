@@ -19,12 +19,12 @@ function(cf_add_unit_test name)
         ENVIRONMENT_MODIFICATION COLLFORGE_IFNAME=set:lo)
 endfunction()
 
-# cf_add_pytest(FILE [TIMEOUT seconds] [LABELS ...])
+# cf_add_pytest(FILE [MATRIX] [TIMEOUT seconds] [LABELS ...])
 #
 # One CTest test for one file, named after its folder and itself. It counts as skipped if all of its
-# cases were.
+# cases were. With MATRIX it runs once, after the fixture `matrix`, whose output is in $CF_TEST_DIST.
 function(cf_add_pytest file)
-    cmake_parse_arguments(PARSE_ARGV 1 test "" TIMEOUT LABELS)
+    cmake_parse_arguments(PARSE_ARGV 1 test MATRIX TIMEOUT LABELS)
     if(NOT test_TIMEOUT)
         set(test_TIMEOUT 120)
     endif()
@@ -37,4 +37,10 @@ function(cf_add_pytest file)
         TIMEOUT ${test_TIMEOUT} LABELS "${test_LABELS}" SKIP_RETURN_CODE 77
         ENVIRONMENT_MODIFICATION COLLFORGE_IFNAME=set:lo
         ENVIRONMENT "CF_TEST_BUILD=${PROJECT_BINARY_DIR};CF_TEST_BUILDER=$<TARGET_FILE:collforge-builder>")
+    if(test_MATRIX)
+        set_property(TEST ${name} APPEND PROPERTY FIXTURES_REQUIRED matrix)
+        set_property(TEST ${name} APPEND PROPERTY LABELS once)
+        set_property(TEST ${name} APPEND PROPERTY
+            ENVIRONMENT "CF_TEST_DIST=${PROJECT_BINARY_DIR}/matrix/dist")
+    endif()
 endfunction()

@@ -58,6 +58,12 @@ else()
 endif()
 
 add_library(cf_cuda_headers INTERFACE)
-target_include_directories(cf_cuda_headers SYSTEM INTERFACE "${CF_CUDA_INCLUDE_DIR}")
+if(EXISTS "${CF_CUDA_INCLUDE_DIR}/stdlib.h" AND (CMAKE_SYSROOT OR CMAKE_CROSSCOMPILING))
+    # A distribution's toolkit shares its folder with the headers of the build machine's C library.
+    configure_file("${CF_CUDA_INCLUDE_DIR}/cuda.h" cuda-include/cuda.h COPYONLY)
+    target_include_directories(cf_cuda_headers SYSTEM INTERFACE "${PROJECT_BINARY_DIR}/cuda-include")
+else()
+    target_include_directories(cf_cuda_headers SYSTEM INTERFACE "${CF_CUDA_INCLUDE_DIR}")
+endif()
 # A toolkit that was replaced in place may have older files; this makes their users rebuild.
 target_compile_definitions(cf_cuda_headers INTERFACE "CF_TOOLKIT_BUILD=\"${CF_CUDA_FULL_VERSION}\"")

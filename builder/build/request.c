@@ -1,11 +1,11 @@
 #include "builder/build/request.h"
 
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "builder/archs/dialect.h"
 #include "builder/cmake/plan_file.h"
 #include "builder/options.h"
+#include "builder/toolchain/cross.h"
 #include "builder/toolchain/jobs.h"
 #include "builder/util/file.h"
 #include "builder/util/process.h"
@@ -80,34 +80,38 @@ static cf_status read_formats(struct cf_arena *arena, const char *text, unsigned
     return status;
 }
 
-static const char *local_cpu(struct cf_arena *arena)
+static cf_status read_cpus(struct cf_arena *arena, const char *text, struct cf_strings *cpus)
 {
-    struct utsname system;
+    unsigned chosen = 0;
+    cf_status status = cf_option_choices(arena, "--cpu", text ? text : cf_cpu_local(arena),
+                                         "x86_64 aarch64", &chosen);
 
-    return cf_format(arena, "%s", uname(&system) == 0 ? system.machine : "unknown");
+    for (size_t i = 0; i < CF_CPU_COUNT; i++)
+        if (chosen >> i & 1)
+            cf_strings_add(arena, cpus, cf_cpu_names[i]);
+    if (status == CF_OK && cpus->count > 1 && cf_environment_get("CMAKE_TOOLCHAIN_FILE"))
+        return cf_fail(CF_ERROR_ARGUMENT,
+                       "--cpu is \"%s\", but CMAKE_TOOLCHAIN_FILE is for one CPU: unset it, or "
+                       "build each CPU with its own file",
+                       text);
+    return status;
 }
 
 static cf_status read_variant_flags(struct cf_arena *arena, const struct cf_options *options,
                                     struct cf_request *request)
 {
-    const char *cpu = local_cpu(arena);
-    unsigned local = strcmp(cpu, "x86_64") == 0 ? 1 : strcmp(cpu, "aarch64") == 0 ? 2 : 0;
-    unsigned cpus = 0;
     unsigned ib = 0;
     cf_status status =
         cf_option_choices(arena, "--ib", options->ib ? options->ib : "on,off", "on off", &ib);
 
-    if (status == CF_OK && options->cpu)
-        status = cf_option_choices(arena, "--cpu", options->cpu, "x86_64 aarch64", &cpus);
+    if (status == CF_OK)
+        status = read_cpus(arena, options->cpu, &request->cpus);
+    if (status == CF_OK)
+        status = cf_sysroots_check(request->context);
     if (status != CF_OK)
         return status;
     request->with_ib = ib & 1;
     request->without_ib = ib & 2;
-    if (cpus & ~local)
-        return cf_fail(CF_ERROR_UNSUPPORTED,
-                       "--cpu %s: building for another CPU " NOT_YET
-                       ": use --cpu %s, or build on such a machine",
-                       options->cpu, cpu);
     if (options->mpi)
         return cf_fail(CF_ERROR_UNSUPPORTED, "--mpi " NOT_YET ": leave it out");
     return CF_OK;
@@ -167,7 +171,8 @@ static cf_status check_host_sides(const struct cf_build_plan *plan)
     return CF_OK;
 }
 
-static void add_variant(struct cf_request *request, const struct cf_build_plan *plan, bool ib)
+static void add_variant(struct cf_request *request, const struct cf_build_plan *plan,
+                        const char *cpu, bool ib)
 {
     struct cf_arena *arena = request->context->arena;
 
@@ -175,7 +180,7 @@ static void add_variant(struct cf_request *request, const struct cf_build_plan *
         cf_arena_grow(arena, request->variants, request->variant_count, sizeof *request->variants);
     request->variants[request->variant_count++] = (struct cf_variant){
         .name = cf_format(arena, "%s-%s", cf_plan_cuda_name(arena, plan), ib ? "ib" : "noib"),
-        .cpu = local_cpu(arena),
+        .cpu = cpu,
         .ib = ib,
         .outside_ops = !ib || !request->without_ib,
         .plan = plan,
@@ -196,10 +201,12 @@ static cf_status make_plans(struct cf_request *request)
             status = cf_build_plan_accept(request->context, plan);
         if (status == CF_OK && request->formats)
             status = check_host_sides(plan);
-        if (request->with_ib)
-            add_variant(request, plan, true);
-        if (request->without_ib)
-            add_variant(request, plan, false);
+        for (size_t j = 0; j < request->cpus.count; j++) {
+            if (request->with_ib)
+                add_variant(request, plan, request->cpus.items[j], true);
+            if (request->without_ib)
+                add_variant(request, plan, request->cpus.items[j], false);
+        }
     }
     return status;
 }

@@ -35,6 +35,7 @@ struct cf_request {
     unsigned jobs;
     bool with_ib; /* which variants of each toolkit are wanted */
     bool without_ib;
+    struct cf_strings cpus;
     struct cf_op_set ops;
     struct cf_gpus gpus;
     struct cf_build_plan *plans; /* one for each toolkit */

@@ -36,32 +36,34 @@ static const char *fatbin_path(const struct build *build, const struct cf_build_
     return device_path(build, plan, cf_format(build->arena, "fatbin/%s.fatbin", op->op->spec.name));
 }
 
+struct project {
+    const char *source;
+    const char *folder;
+    struct cf_strings toolchain;    /* definitions that only CMake's first run heeds */
+    const char *const *definitions; /* or NULL */
+    struct cf_strings targets;      /* empty for all */
+    bool device;
+};
+
 /* All that CMake reads on its first run only. */
-static const char *first_run_inputs(const struct build *build, const char *project)
+static const char *first_run_inputs(const struct build *build, const struct project *project)
 {
     static const char *const variables[] = {"CC", "CFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE",
                                             "CMAKE_C_COMPILER_LAUNCHER"};
     const char *cc = cf_program_find(build->arena, "cc");
     struct cf_buffer text = {.arena = build->arena};
 
-    cf_buffer_printf(&text, "%s\n%s\n%s\n", build->tools->cmake, project,
+    cf_buffer_printf(&text, "%s\n%s\n%s\n", build->tools->cmake, project->source,
                      cc ? cf_path_resolve(build->arena, cc) : "");
     for (size_t i = 0; i < CF_COUNT_OF(variables); i++) {
         const char *value = cf_environment_get(variables[i]);
 
         cf_buffer_printf(&text, "%s=%s\n", variables[i], value ? value : "");
     }
+    cf_buffer_printf(&text, "%s\n", cf_strings_join(build->arena, &project->toolchain, " "));
     cf_buffer_printf(&text, "%s\n", cf_include_variables(build->arena));
     return text.text;
 }
-
-struct project {
-    const char *source;
-    const char *folder;
-    const char *const *definitions; /* or NULL */
-    struct cf_strings targets;      /* empty for all */
-    bool device;
-};
 
 static cf_status configure(const struct build *build, const struct cf_build_plan *plan,
                            const struct project *project)
@@ -76,6 +78,8 @@ static cf_status configure(const struct build *build, const struct cf_build_plan
 
     for (; *common; common++)
         cf_strings_add(arena, &argv, *common);
+    for (size_t i = 0; i < project->toolchain.count; i++)
+        cf_strings_add(arena, &argv, project->toolchain.items[i]);
     for (const char *const *word = project->definitions; word && *word; word++)
         cf_strings_add(arena, &argv, *word);
     return cf_process_run_quietly(arena, &(struct cf_process){.argv = argv.items});
@@ -109,7 +113,7 @@ static cf_status make_project(const struct build *build, const struct cf_build_p
 {
     struct cf_arena *arena = build->arena;
     const char *stamp = cf_path_join(arena, project->folder, "built.stamp");
-    const char *inputs = first_run_inputs(build, project->source);
+    const char *inputs = first_run_inputs(build, project);
     const char *previous;
     cf_status status = CF_OK;
 
@@ -253,22 +257,47 @@ static cf_status check_and_pack(const struct build *build, const struct cf_varia
     return status;
 }
 
+static const char *host_folder(const struct build *build, const struct cf_variant *variant)
+{
+    return cf_format(build->arena, "%s/host/%s-%s", build->request->build_dir, variant->name,
+                     variant->cpu);
+}
+
+/* The folder of the first earlier variant for this CPU that compiles all host code, or "". */
+static const char *lender(const struct build *build, const struct cf_variant *variant,
+                          bool same_toolkit)
+{
+    for (const struct cf_variant *other = build->request->variants; other < variant; other++)
+        if (strcmp(other->cpu, variant->cpu) == 0 && cf_plan_has_runtime(other->plan) &&
+            (!same_toolkit || other->plan == variant->plan))
+            return host_folder(build, other);
+    return "";
+}
+
 static cf_status build_variant(const struct build *build, const struct cf_variant *variant)
 {
     struct cf_arena *arena = build->arena;
     const struct cf_build_plan *plan = variant->plan;
-    const char *folder =
-        cf_format(arena, "%s/host/%s-%s", build->request->build_dir, variant->name, variant->cpu);
+    const char *folder = host_folder(build, variant);
     const char *const *definitions =
         CF_ARGV("-DCMAKE_BUILD_TYPE=Release",
                 cf_format(arena, "-DCOLLFORGE_USE_IB=%s", variant->ib ? "ON" : "OFF"),
                 cf_format(arena, "-DCOLLFORGE_VERBS_INCLUDE_DIR=%s",
                           variant->ib ? build->tools->verbs.folder : ""),
                 cf_format(arena, "-DCOLLFORGE_OUTSIDE_OPS=%s", variant->outside_ops ? "ON" : "OFF"),
+                cf_format(arena, "-DCOLLFORGE_CPU=%s",
+                          build->request->context->options.cpu ? variant->cpu : ""),
+                cf_format(arena, "-DCOLLFORGE_REUSE_CPU=%s", lender(build, variant, false)),
+                cf_format(arena, "-DCOLLFORGE_REUSE_TOOLKIT=%s", lender(build, variant, true)),
                 cf_format(arena, "-DCOLLFORGE_RELEASE=%u", build->request->release),
                 cf_format(arena, "-DCOLLFORGE_FATBIN_DIR=%s", device_path(build, plan, "fatbin")));
     struct project project = {
-        .source = build->request->source, .folder = folder, .definitions = definitions};
+        .source = build->request->source,
+        .folder = folder,
+        .toolchain = cf_cross_definitions(arena, cf_tools_cross(build->tools, variant->cpu),
+                                          build->request->source),
+        .definitions = definitions,
+    };
 
     /* Outside ops alone need the runtime only to link against. */
     for (size_t i = 0; !cf_plan_has_runtime(plan) && i < plan->op_count; i++)

@@ -7,13 +7,26 @@
 #include "builder/util/note.h"
 #include "builder/util/process.h"
 
-static const struct cf_part cmake_part = {"cmake-3.31", "CMake 3.25 or newer", "cmake=3.31",
-                                          "cmake==3.31.*", "install the package cmake"};
-static const struct cf_part ninja_part = {"ninja-1.13", "Ninja", "ninja=1.13", "ninja==1.13.*",
-                                          "install the package ninja-build"};
+static const struct cf_part cmake_part = {
+    .name = "cmake-3.31",
+    .title = "CMake 3.25 or newer",
+    .conda = "cmake=3.31",
+    .pip = "cmake==3.31.*",
+    .remedy = "install the package cmake",
+};
+static const struct cf_part ninja_part = {
+    .name = "ninja-1.13",
+    .title = "Ninja",
+    .conda = "ninja=1.13",
+    .pip = "ninja==1.13.*",
+    .remedy = "install the package ninja-build",
+};
 static const struct cf_part rpm_part = {
-    "rpm-4", "rpmbuild", "rpm-tools=4", NULL,
-    "install the package rpm or rpm-build, or leave rpm out of --package"};
+    .name = "rpm-4",
+    .title = "rpmbuild",
+    .conda = "rpm-tools=4",
+    .remedy = "install the package rpm or rpm-build, or leave rpm out of --package",
+};
 
 static bool is_new_cmake(struct cf_arena *arena, const char *program)
 {
@@ -63,6 +76,29 @@ static const char *find_tool(const struct cf_context *context, const char *name,
     return NULL;
 }
 
+static void find_crosses(const struct cf_request *request, struct cf_tools *tools)
+{
+    struct cf_arena *arena = request->context->arena;
+
+    for (size_t i = 0; request->formats && i < request->cpus.count; i++) {
+        struct cf_cross cross = cf_cross_find(request->context, request->cpus.items[i]);
+
+        if (cross.lacks_compiler)
+            add_missing(arena, tools, cf_cross_compiler_part(arena, cross.cpu));
+        if (cross.lacks_sysroot)
+            add_missing(arena, tools, cf_cross_sysroot_part(arena, cross.cpu));
+        tools->crosses[tools->cross_count++] = cross;
+    }
+}
+
+const struct cf_cross *cf_tools_cross(const struct cf_tools *tools, const char *cpu)
+{
+    for (size_t i = 0; i < tools->cross_count; i++)
+        if (strcmp(tools->crosses[i].cpu, cpu) == 0)
+            return &tools->crosses[i];
+    return NULL;
+}
+
 static void find_parts(const struct cf_request *request, struct cf_tools *tools)
 {
     const struct cf_context *context = request->context;
@@ -77,6 +113,7 @@ static void find_parts(const struct cf_request *request, struct cf_tools *tools)
     tools->ninja = find_tool(context, "ninja", runs, &ninja_part, tools);
     if (cf_request_wants_format(request, "rpm"))
         tools->rpmbuild = find_tool(context, "rpmbuild", runs, &rpm_part, tools);
+    find_crosses(request, tools);
 
     const char *rpm = cf_cache_find(context, rpm_part.name);
 
@@ -116,23 +153,55 @@ static cf_status refuse_offline(const struct cf_context *context, const struct c
                    context->options.offline ? "--offline" : "COLLFORGE_OFFLINE", list.text);
 }
 
-cf_status cf_tools_fetch(const struct cf_request *request, struct cf_tools *tools)
+static const struct cf_part *first_needed(const struct cf_tools *tools)
+{
+    for (size_t i = 0; i < tools->missing_count; i++)
+        if (!tools->missing[i].optional)
+            return &tools->missing[i];
+    return NULL;
+}
+
+static cf_status fetch_missing(const struct cf_request *request, struct cf_tools *tools)
 {
     const struct cf_context *context = request->context;
 
-    if (tools->missing_count == 0)
-        return CF_OK;
-    if (context->options.offline || context->settings.offline)
-        return refuse_offline(context, tools);
     for (size_t i = 0; i < tools->missing_count; i++) {
         cf_status status = cf_cache_fetch(context, &tools->missing[i]);
 
-        if (status != CF_OK)
+        if (status == CF_OK)
+            continue;
+        if (status == CF_ERROR_ABORTED || !tools->missing[i].optional)
             return status;
+        cf_note("%s", cf_last_error());
     }
     find_parts(request, tools);
-    if (tools->missing_count > 0)
-        return cf_fail(CF_ERROR_UNSUPPORTED, "the %s in %s cannot be used here: %s",
-                       tools->missing[0].name, cf_cache_folder(context), tools->missing[0].remedy);
+
+    const struct cf_part *part = first_needed(tools);
+
+    if (part)
+        return cf_fail(CF_ERROR_UNSUPPORTED, "the %s in %s cannot be used here: %s", part->name,
+                       cf_cache_folder(context), part->remedy);
     return CF_OK;
+}
+
+cf_status cf_tools_fetch(const struct cf_request *request, struct cf_tools *tools)
+{
+    const struct cf_context *context = request->context;
+    cf_status status = CF_OK;
+
+    if (context->options.offline || context->settings.offline)
+        status = first_needed(tools) ? refuse_offline(context, tools) : CF_OK;
+    else if (tools->missing_count > 0)
+        status = fetch_missing(request, tools);
+    for (size_t i = 0; status == CF_OK && i < tools->cross_count; i++) {
+        struct cf_cross *cross = &tools->crosses[i];
+
+        if (cross->lacks_sysroot)
+            cf_note("there is no glibc " CF_OLDEST_GLIBC
+                    " sysroot for %s, so its packages are built "
+                    "against the local glibc, and their labels say which version they need",
+                    cross->cpu);
+        cross->lacks_sysroot = false;
+    }
+    return status;
 }

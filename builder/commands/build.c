@@ -65,6 +65,9 @@ static void print_plan(FILE *stream, const struct cf_request *request, const str
 
     for (size_t i = 0; i < request->plan_count; i++)
         print_toolkit(stream, arena, &request->plans[i]);
+    for (size_t i = 0; i < tools->cross_count; i++)
+        fprintf(stream, "%s: %s\n", tools->crosses[i].cpu,
+                cf_cross_describe(arena, &tools->crosses[i]));
     for (size_t i = 0; i < request->variant_count; i++) {
         struct cf_strings packages = package_names(arena, &request->variants[i]);
 
@@ -168,6 +171,9 @@ static cf_status prepare(const struct cf_context *context, bool publishes,
     status = cf_tools_fetch(request, tools);
     if (status == CF_OK && tools->verbs.folder)
         status = cf_path_check_buildable("the folder of rdma-core's headers", tools->verbs.folder);
+    for (size_t i = 0; status == CF_OK && i < tools->cross_count; i++)
+        if (tools->crosses[i].sysroot)
+            status = cf_path_check_buildable("the sysroot", tools->crosses[i].sysroot);
     for (size_t i = 0; status == CF_OK && i < request->plan_count; i++)
         if (!request->plans[i].toolkit.nvcc)
             status = cf_request_complete(request, &request->plans[i]);

@@ -10,6 +10,7 @@ struct cf_part {
     const char *conda;  /* conda-forge packages, with spaces between */
     const char *pip;    /* a requirement, or NULL where no wheel has it */
     const char *remedy; /* how to get it without Collforge */
+    bool optional;      /* a build goes on without it */
 };
 
 const char *cf_cache_cuda_name(struct cf_arena *arena, unsigned version);

@@ -1,0 +1,4 @@
+# For aarch64, against glibc 2.28 (RHEL 8, manylinux_2_28). COLLFORGE_SYSROOT names its folder.
+include("${CMAKE_CURRENT_LIST_DIR}/aarch64-linux-gnu.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/parts/sysroot.cmake")
+cf_toolchain_use_sysroot(aarch64)

@@ -1,0 +1,71 @@
+# Compiles and links against a sysroot, and against nothing of the compiler's own C library.
+
+function(cf_toolchain_find_sysroot cpu)
+    cf_toolchain_find_fetched("sysroot-2.28-${cpu}" fetched)
+    set(places ${COLLFORGE_SYSROOT})
+    if(NOT places)
+        string(REPLACE ":" ";" places "$ENV{COLLFORGE_SYSROOT}")
+        foreach(prefix IN ITEMS $ENV{CONDA_PREFIX} ${fetched})
+            file(GLOB libc "${prefix}/${cpu}-conda-linux-gnu/sysroot/lib64/libc-2.28.so")
+            if(libc)
+                list(APPEND places "${prefix}/${cpu}-conda-linux-gnu/sysroot")
+            endif()
+        endforeach()
+    endif()
+    string(REPLACE _ - loader "ld-linux-${cpu}.so.*")
+    foreach(place IN LISTS places)
+        get_filename_component(place "${place}" ABSOLUTE)
+        file(GLOB found "${place}/lib/${loader}" "${place}/lib64/${loader}")
+        if(found)
+            set(COLLFORGE_SYSROOT "${place}" CACHE PATH "The C library to build against" FORCE)
+            return()
+        endif()
+    endforeach()
+    message(FATAL_ERROR "There is no glibc 2.28 sysroot for ${cpu}, and CMake never downloads one: "
+        "name it with -DCOLLFORGE_SYSROOT=DIR, run `collforge fetch --cpu ${cpu}`, or build against "
+        "the local glibc with ${cpu}-linux-gnu.cmake")
+endfunction()
+
+# The folder of stddef.h and the intrinsics.
+function(cf_toolchain_find_compiler_headers result)
+    set(compiler ${CMAKE_C_COMPILER})
+    if(NOT compiler)
+        separate_arguments(compiler UNIX_COMMAND "$ENV{CC}")
+    endif()
+    if(NOT compiler)
+        find_program(compiler_path NAMES cc gcc clang NO_CACHE)
+        set(compiler "${compiler_path}")
+    endif()
+    execute_process(COMMAND ${compiler} -print-file-name=include
+        OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    set(${result} "${folder}" PARENT_SCOPE)
+endfunction()
+
+# With --sysroot alone, Debian's compilers still take their own headers, start files and libc first,
+# and the result needs their glibc without a word.
+macro(cf_toolchain_use_sysroot cpu)
+    cf_toolchain_find_sysroot(${cpu})
+    list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES COLLFORGE_SYSROOT)
+    set(CMAKE_SYSROOT "${COLLFORGE_SYSROOT}")
+    set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+
+    cf_toolchain_find_compiler_headers(cf_folder)
+    set(CMAKE_C_FLAGS_INIT "-nostdinc -idirafter \"${cf_folder}\"")
+    foreach(cf_folder IN ITEMS usr/include/${cpu}-linux-gnu usr/include)
+        if(IS_DIRECTORY "${CMAKE_SYSROOT}/${cf_folder}")
+            string(APPEND CMAKE_C_FLAGS_INIT " -idirafter \"${CMAKE_SYSROOT}/${cf_folder}\"")
+        endif()
+    endforeach()
+
+    set(cf_flags "")
+    foreach(cf_folder IN ITEMS usr/lib64 lib64 usr/lib/${cpu}-linux-gnu lib/${cpu}-linux-gnu)
+        set(cf_folder "${CMAKE_SYSROOT}/${cf_folder}")
+        if(IS_DIRECTORY "${cf_folder}")
+            string(APPEND cf_flags
+                " \"-B${cf_folder}\" \"-L${cf_folder}\" \"-Wl,-rpath-link,${cf_folder}\"")
+        endif()
+    endforeach()
+    foreach(cf_kind IN ITEMS EXE SHARED MODULE)
+        set(CMAKE_${cf_kind}_LINKER_FLAGS_INIT "${cf_flags}")
+    endforeach()
+endmacro()

@@ -1,0 +1,3 @@
+# For x86_64, against the C library that comes with the compiler.
+include("${CMAKE_CURRENT_LIST_DIR}/parts/cpu.cmake")
+cf_toolchain_use_cpu(x86_64)
