@@ -23,6 +23,7 @@ endfunction()
 
 # The linker gets borrowed objects on one side of the target's own. Sorting the sources by scope in
 # every build keeps their order, so a variant has the same bytes whether it is built alone or not.
+# An object library is followed by the targets that link it.
 function(cf_reuse_objects target)
     get_target_property(type ${target} TYPE)
     get_target_property(folder ${target} SOURCE_DIR)
@@ -43,8 +44,9 @@ function(cf_reuse_objects target)
 
     if(type STREQUAL OBJECT_LIBRARY)
         set_property(TARGET ${target} PROPERTY SOURCES ${own_CPU} ${own_TOOLKIT} ${own_VARIANT})
-        set_property(TARGET ${target} APPEND PROPERTY
-            INTERFACE_SOURCES ${borrowed_CPU} ${borrowed_TOOLKIT})
+        foreach(user IN LISTS ARGN)
+            set_property(TARGET ${user} APPEND PROPERTY SOURCES ${borrowed_CPU} ${borrowed_TOOLKIT})
+        endforeach()
     else()
         set_property(TARGET ${target} PROPERTY SOURCES
             ${own_VARIANT} ${own_TOOLKIT} ${own_CPU} ${borrowed_TOOLKIT} ${borrowed_CPU})
@@ -52,6 +54,7 @@ function(cf_reuse_objects target)
     endif()
 endfunction()
 
-foreach(target IN ITEMS cf_base cf_builder cf_runtime cf_kit)
-    cf_reuse_objects(${target})
-endforeach()
+cf_reuse_objects(cf_base)
+cf_reuse_objects(cf_builder)
+cf_reuse_objects(cf_kit)
+cf_reuse_objects(cf_runtime collforge cf_runtime_parts)
