@@ -42,9 +42,11 @@ endfunction()
 
 set(module_dir "${CMAKE_INSTALL_DATADIR}/modulefiles/collforge")
 cf_paths_from("${module_dir}")
-configure_file(modulefile.in modulefile @ONLY)
-install(FILES "${CMAKE_CURRENT_BINARY_DIR}/modulefile" DESTINATION "${module_dir}"
-    RENAME ${CF_VARIANT} COMPONENT runtime)
+foreach(suffix IN ITEMS "" .lua)
+    configure_file(modulefile${suffix}.in modulefile${suffix} @ONLY)
+    install(FILES "${CMAKE_CURRENT_BINARY_DIR}/modulefile${suffix}" DESTINATION "${module_dir}"
+        RENAME ${CF_VARIANT}${suffix} COMPONENT runtime)
+endforeach()
 # The default variant's copy becomes .version, so `module load collforge` follows the admin.
 file(CONFIGURE OUTPUT module-version CONTENT "#%Module1.0\nset ModulesVersion ${CF_VARIANT}\n")
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/module-version"
