@@ -67,6 +67,8 @@ static void mix(struct rig *rig, int rounds)
     place_calls(rig, calls);
     for (size_t first = 0; first < CALLS; first++)
         graphs[first] = rig_capture(rig, &calls[first], CALLS - first);
+    /* Instantiating may wait for the whole context, and so for a faster thread's first call. */
+    rig_barrier(rig);
     for (int round = 0; round < rounds; round++) {
         size_t first;
         bool eager;
