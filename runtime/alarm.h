@@ -20,7 +20,8 @@ struct cf_alarm {
 
 /*
  * CF_ERROR_ABORTED: `origin` aborted. CF_ERROR_TIMEOUT: it gave up on `awaited`. CF_ERROR_PEER: it
- * lost its connection to `awaited`. CF_ERROR_DRIVER: its GPU stopped serving a call.
+ * lost its connection to `awaited`, or died if the two are one. CF_ERROR_DRIVER: its GPU stopped
+ * serving a call.
  */
 static inline uint64_t cf_alarm_cause(cf_status status, int origin, int awaited)
 {
@@ -28,7 +29,7 @@ static inline uint64_t cf_alarm_cause(cf_status status, int origin, int awaited)
            (uint64_t)awaited;
 }
 
-/* `rank` has destroyed its communicator; `call`, from 1, is the first that it will not make. */
+/* `rank` has left or died; `call`, from 1, is the first that it will not finish. */
 static inline uint64_t cf_alarm_departure(int rank, uint64_t call)
 {
     uint64_t last = UINT64_MAX >> CF_RANK_BITS;

@@ -46,6 +46,35 @@ static cf_status finish_gpu_calls(cf_comm *comm)
     return status == CF_OK ? cf_comm_check(comm) : status;
 }
 
+static bool faces_kernel(void *context)
+{
+    cf_comm *comm = context;
+    struct cf_visit visit = cf_gpu_enter(&comm->gpu);
+    bool faces = cf_comm_faces_kernel(comm);
+
+    cf_gpu_leave(&comm->gpu, visit);
+    return faces;
+}
+
+/* The kernels' verdict is a no, which this blocking call returns and does not leave latched. */
+static cf_status answer_kernels(cf_comm *comm, const struct cf_module *module,
+                                const struct cf_errand *errand)
+{
+    struct cf_visit visit = cf_gpu_enter(&comm->gpu);
+    cf_status status = cf_comm_answer_kernels(comm, module, &errand->signature);
+
+    if (status == CF_OK)
+        status = cf_comm_drain(comm);
+    if (status != CF_OK)
+        cf_comm_break(comm);
+    cf_gpu_leave(&comm->gpu, visit);
+    if (status != CF_OK)
+        return status;
+    if (errand->signature.field[CF_FIELD_REFUSAL] == CF_REFUSAL_EARLIER)
+        return cf_comm_check(comm);
+    return cf_comm_sync(comm);
+}
+
 static cf_status run(cf_comm *comm, const struct cf_module *module, const cf_call *call,
                      enum cf_refusal refusal)
 {
@@ -53,9 +82,11 @@ static cf_status run(cf_comm *comm, const struct cf_module *module, const cf_cal
     cf_status status = CF_OK;
 
     errand.patience = &comm->patience;
+    if (comm->path == CF_PATH_KERNELS)
+        errand.lookout = (struct cf_lookout){faces_kernel, comm};
     cf_proxy_hold(&comm->proxy);
     if (!cf_flow_run(&comm->flow, &errand))
-        status = cf_comm_check(comm);
+        status = comm->flow.withdrawn ? answer_kernels(comm, module, &errand) : cf_comm_check(comm);
     else if (!cf_verdict_is_yes(&comm->flow.verdict))
         status = cf_verdict_explain(comm, cf_flow_call_number(&comm->flow), &comm->flow.verdict);
     cf_proxy_let_go(&comm->proxy);
@@ -105,7 +136,7 @@ static cf_status submit(cf_comm *comm, const cf_call *call)
 
 cf_status cf_call_submit(cf_comm *comm, const cf_call *call)
 {
-    if (!comm)
-        return cf_comm_fail_null(call && call->op ? call->op->name : __func__);
+    if (cf_comm_usable(comm, call && call->op ? call->op->name : __func__) != CF_OK)
+        return CF_ERROR_ARGUMENT;
     return cf_comm_result(comm, submit(comm, call));
 }

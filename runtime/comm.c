@@ -4,6 +4,7 @@
 
 #include <collforge/version.h>
 
+#include "runtime/fork.h"
 #include "runtime/region.h"
 
 const char *cf_version(void)
@@ -21,9 +22,16 @@ cf_status cf_comm_result(cf_comm *comm, cf_status status)
     return status;
 }
 
-cf_status cf_comm_fail_null(const char *function)
+cf_status cf_comm_usable(const cf_comm *comm, const char *function)
 {
-    return cf_fail(CF_ERROR_ARGUMENT, "%s: the communicator is NULL", function);
+    if (!comm)
+        return cf_fail(CF_ERROR_ARGUMENT, "%s: the communicator is NULL", function);
+    if (comm->forks != cf_fork_count())
+        return cf_fail(CF_ERROR_ARGUMENT,
+                       "%s: the communicator belongs to the process that forked this one: make a "
+                       "new one here",
+                       function);
+    return CF_OK;
 }
 
 static void free_memory(cf_comm *comm)
@@ -46,14 +54,15 @@ static cf_status wind_up(cf_comm *comm)
     /* Another thread may still be in the cf_comm_abort that ended those calls. */
     pthread_mutex_lock(&comm->lock);
     pthread_mutex_unlock(&comm->lock);
-    if (status == CF_OK)
-        status = cf_comm_leave(comm);
+    if (status == CF_OK && comm->gpu.stream)
+        status = cf_gpu_finish(&comm->gpu, &comm->patience);
     stuck = status == CF_ERROR_TIMEOUT || status == CF_ERROR_ABORTED;
     if (status != CF_OK)
         cf_comm_break(comm);
     else if (comm->flow.segment.hall)
         status = cf_comm_check(comm);
     cf_proxy_stop(&comm->proxy);
+    cf_watchdog_stop(&comm->watchdog);
     cf_flow_leave(&comm->flow);
     if (!stuck) {
         free_memory(comm);
@@ -70,7 +79,8 @@ cf_status cf_comm_destroy(cf_comm *comm)
     struct cf_visit visit;
     cf_status status;
 
-    if (!comm)
+    /* In a forked child, as from an exit handler, it is the parent's to destroy. */
+    if (!comm || comm->forks != cf_fork_count())
         return CF_OK;
     visit = cf_gpu_enter(&comm->gpu);
     status = wind_up(comm);

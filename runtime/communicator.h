@@ -9,6 +9,7 @@
 #include "runtime/gpu/window.h"
 #include "runtime/join.h"
 #include "runtime/modules.h"
+#include "runtime/watchdog.h"
 
 /* How calls on GPU memory run. It is the same on all ranks. */
 enum cf_gpu_path {
@@ -30,6 +31,8 @@ struct cf_comm {
     struct cf_bootstrap bootstrap; /* of the node */
     struct cf_modules modules;
     struct cf_flow flow;
+    struct cf_watchdog watchdog;
+    unsigned forks; /* cf_fork_count() in the process that made it */
 
     enum cf_gpu_path path;
     char why_no_gpu[CF_MESSAGE_MAX / 2];
@@ -54,7 +57,13 @@ struct cf_comm {
 /* Returns `status`, having kept the thread's last message if it is an error. */
 cf_status cf_comm_result(cf_comm *comm, cf_status status);
 
-cf_status cf_comm_fail_null(const char *function);
+/* An error for a communicator that is NULL, or that this process only inherited; else CF_OK. */
+cf_status cf_comm_usable(const cf_comm *comm, const char *function);
+
+static inline cf_report *cf_comm_report(const cf_comm *comm)
+{
+    return comm->path == CF_PATH_KERNELS ? &comm->gpu.pinned->report : NULL;
+}
 
 /* Collective, with the same result on all ranks: everything for calls on GPU memory but a test. */
 cf_status cf_comm_open_gpu(cf_comm *comm, const struct cf_job *job, int device, cf_status own);
@@ -87,8 +96,13 @@ cf_status cf_comm_launch_test(cf_comm *comm, uint64_t timeout_ns);
 /* Aborts, leaving the thread's last error as it is. */
 CUresult cf_comm_break(cf_comm *comm);
 
-/* Tells the peers' kernels that this rank, whose calls have all ended, will make no more. */
-cf_status cf_comm_leave(cf_comm *comm);
+/*
+ * For a blocking call where GPU calls bypass the engine: whether a peer's kernel waits for this
+ * rank, all of whose own have ended. If so, cf_comm_answer_kernels shows them the call instead.
+ */
+bool cf_comm_faces_kernel(cf_comm *comm);
+cf_status cf_comm_answer_kernels(cf_comm *comm, const struct cf_module *module,
+                                 const struct cf_signature *signature);
 
 /* Waits until the calls issued so far have ended, well or not. */
 cf_status cf_comm_drain(cf_comm *comm);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "runtime/communicator.h"
+#include "runtime/fork.h"
 #include "runtime/reduce/reduce.h"
 
 /* For telling the other ranks that this one's settings are wrong. */
@@ -105,6 +106,9 @@ static cf_status set_up(cf_comm *comm, struct cf_bootstrap *world, const struct 
 
     visit = cf_gpu_enter(&comm->gpu);
     status = cf_flow_connect(&comm->flow, &job, comm->path == CF_PATH_NONE ? NULL : &comm->gpu);
+    if (status == CF_OK)
+        status = cf_bootstrap_agree(
+            world, cf_watchdog_start(&comm->watchdog, &comm->flow, cf_comm_report(comm)));
     if (status == CF_OK && comm->path != CF_PATH_NONE)
         status = cf_comm_start_gpu(comm, world);
     cf_gpu_leave(&comm->gpu, visit);
@@ -119,6 +123,7 @@ static cf_comm *create(const struct cf_wishes *wishes)
     if (!comm)
         return NULL;
     pthread_mutex_init(&comm->lock, NULL);
+    comm->forks = cf_fork_count();
     comm->patience = wishes->patience;
     comm->bootstrap_patience = wishes->patience;
     return comm;

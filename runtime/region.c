@@ -205,8 +205,8 @@ cf_status cf_comm_register(cf_comm *comm, void *buffer, size_t bytes, cf_region 
 
     if (region)
         *region = NULL;
-    if (!comm)
-        return cf_comm_fail_null(__func__);
+    if (cf_comm_usable(comm, __func__) != CF_OK)
+        return CF_ERROR_ARGUMENT;
     visit = cf_gpu_enter(&comm->gpu);
     status = register_region(comm, buffer, bytes, region);
     /* To the bootstrap, an abort looks like a timeout. */
@@ -222,8 +222,8 @@ cf_status cf_comm_deregister(cf_comm *comm, cf_region *region)
     cf_region **link;
     cf_status status;
 
-    if (!comm)
-        return cf_comm_fail_null(__func__);
+    if (cf_comm_usable(comm, __func__) != CF_OK)
+        return CF_ERROR_ARGUMENT;
     if (!region)
         return CF_OK;
     for (link = &comm->regions; *link != region; link = &(*link)->next)

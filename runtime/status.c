@@ -15,17 +15,12 @@ struct breakage {
     int origin;
     int awaited;
     unsigned also_awaited; /* a bit per rank */
-    bool left;             /* the awaited rank has destroyed its communicator */
+    bool left;             /* the awaited rank has destroyed its communicator, or died */
 };
 
 static uint64_t load(const uint64_t *word)
 {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
-}
-
-static cf_report *report_of(const cf_comm *comm)
-{
-    return comm->path == CF_PATH_KERNELS ? &comm->gpu.pinned->report : NULL;
 }
 
 /* Takes apart a CF_BROKEN word. */
@@ -40,8 +35,8 @@ static struct breakage found_by_kernel(const cf_comm *comm, uint64_t broken)
     };
 
     for (int rank = 0; rank < comm->layout.ranks && found.origin == comm->layout.rank; rank++)
-        found.also_awaited |= __atomic_load_n(&report_of(comm)->awaited[rank], __ATOMIC_RELAXED)
-                              << rank;
+        found.also_awaited |=
+            __atomic_load_n(&cf_comm_report(comm)->awaited[rank], __ATOMIC_RELAXED) << rank;
     found.also_awaited &= ~(1U << found.awaited);
     return found;
 }
@@ -54,8 +49,8 @@ static struct breakage find_breakage(cf_comm *comm)
     uint64_t departure = load(&flow->departure);
     uint64_t cause;
 
-    if (report_of(comm) && load(&report_of(comm)->broken))
-        return found_by_kernel(comm, load(&report_of(comm)->broken));
+    if (cf_comm_report(comm) && load(&cf_comm_report(comm)->broken))
+        return found_by_kernel(comm, load(&cf_comm_report(comm)->broken));
     if (departure)
         return (struct breakage){CF_ERROR_PEER, call, .awaited = cf_alarm_rank(departure),
                                  .left = true};
@@ -65,7 +60,9 @@ static struct breakage find_breakage(cf_comm *comm)
                        cf_alarm_cause(CF_ERROR_DRIVER, comm->layout.rank, comm->layout.rank));
     cause = load(&cf_flow_alarm(flow)->broken);
     return (struct breakage){cf_alarm_status(cause), call, cf_alarm_origin(cause),
-                             .awaited = cf_alarm_rank(cause)};
+                             .awaited = cf_alarm_rank(cause),
+                             .left = cf_alarm_status(cause) == CF_ERROR_PEER &&
+                                     cf_alarm_origin(cause) == cf_alarm_rank(cause)};
 }
 
 static cf_status explain_breakage(const cf_comm *comm, const struct breakage *found)
@@ -76,7 +73,7 @@ static cf_status explain_breakage(const cf_comm *comm, const struct breakage *fo
         cf_text_append(message, sizeof message, "call %" PRIu64 ": ", found->call);
     cf_layout_name(&comm->layout, found->left ? found->awaited : found->origin, message);
     if (found->left)
-        return cf_fail(found->status, "%s has left the communicator without making it", message);
+        return cf_fail(found->status, "%s has left or died without finishing it", message);
     if (found->status == CF_ERROR_ABORTED)
         return cf_fail(found->status, "%s aborted the communicator", message);
     if (found->status == CF_ERROR_DRIVER && found->awaited == found->origin)
@@ -100,7 +97,7 @@ static cf_status explain_breakage(const cf_comm *comm, const struct breakage *fo
 /* The number of the stream-ordered call whose verdict of no is yet to be cleared, or 0. */
 static uint64_t find_latch(cf_comm *comm, struct cf_verdict *verdict)
 {
-    const cf_report *report = report_of(comm);
+    const cf_report *report = cf_comm_report(comm);
 
     if (!report)
         return cf_proxy_latched(&comm->proxy, verdict);
@@ -135,7 +132,9 @@ cf_status cf_comm_check(cf_comm *comm)
 
 cf_status cf_comm_status(cf_comm *comm)
 {
-    return comm ? cf_comm_result(comm, cf_comm_check(comm)) : cf_comm_fail_null(__func__);
+    if (cf_comm_usable(comm, __func__) != CF_OK)
+        return CF_ERROR_ARGUMENT;
+    return cf_comm_result(comm, cf_comm_check(comm));
 }
 
 /* A number that changes while calls get on. That of the ops' kernels is from the last time. */
@@ -199,13 +198,13 @@ cf_status cf_comm_sync(cf_comm *comm)
     struct cf_visit visit;
     cf_status status;
 
-    if (!comm)
-        return cf_comm_fail_null(__func__);
+    if (cf_comm_usable(comm, __func__) != CF_OK)
+        return CF_ERROR_ARGUMENT;
     visit = cf_gpu_enter(&comm->gpu);
     status = cf_comm_drain(comm);
     cf_gpu_leave(&comm->gpu, visit);
     if (status == CF_OK) {
-        cf_report *report = report_of(comm);
+        cf_report *report = cf_comm_report(comm);
 
         status = cf_comm_check(comm);
         if (report)
@@ -215,20 +214,10 @@ cf_status cf_comm_sync(cf_comm *comm)
     return cf_comm_result(comm, status);
 }
 
-/* Queues a copy of a pinned word to `offset` in every rank's scratch. */
-static CUresult tell_all(cf_comm *comm, size_t offset, const uint64_t *word)
-{
-    CUresult result = CUDA_SUCCESS;
-
-    for (int rank = 0; rank < comm->window.ranks && result == CUDA_SUCCESS; rank++)
-        result = cf_cu.copy_to_gpu(cf_window_of(&comm->window, rank) + offset, word, sizeof *word,
-                                   comm->gpu.stream);
-    return result;
-}
-
 CUresult cf_comm_break(cf_comm *comm)
 {
-    cf_report *report = report_of(comm);
+    cf_report *report = cf_comm_report(comm);
+    CUresult result = CUDA_SUCCESS;
 
     if (comm->flow.segment.hall)
         cf_alarm_break(cf_flow_alarm(&comm->flow),
@@ -238,7 +227,10 @@ CUresult cf_comm_break(cf_comm *comm)
     __atomic_store_n(&report->abort, CF_BROKEN(CF_ERROR_ABORTED, comm->layout.rank, 0, 0),
                      __ATOMIC_RELEASE);
     /* A waiting kernel of ours passes the word on, but there may be none. */
-    return tell_all(comm, offsetof(cf_scratch, broken), &report->abort);
+    for (int rank = 0; rank < comm->window.ranks && result == CUDA_SUCCESS; rank++)
+        result = cf_cu.copy_to_gpu(CF_WINDOW_FIELD(&comm->window, rank, broken), &report->abort,
+                                   sizeof report->abort, comm->gpu.stream);
+    return result;
 }
 
 cf_status cf_comm_abort(cf_comm *comm)
@@ -246,8 +238,8 @@ cf_status cf_comm_abort(cf_comm *comm)
     struct cf_visit visit;
     CUresult result;
 
-    if (!comm)
-        return cf_comm_fail_null(__func__);
+    if (cf_comm_usable(comm, __func__) != CF_OK)
+        return CF_ERROR_ARGUMENT;
     /* The thread that this wakes may go straight on to destroy the communicator. */
     pthread_mutex_lock(&comm->lock);
     visit = cf_gpu_enter(&comm->gpu);
@@ -255,17 +247,4 @@ cf_status cf_comm_abort(cf_comm *comm)
     cf_gpu_leave(&comm->gpu, visit);
     pthread_mutex_unlock(&comm->lock);
     return cf_driver_check(result, "tell the other ranks of the abort");
-}
-
-cf_status cf_comm_leave(cf_comm *comm)
-{
-    size_t offset = offsetof(cf_scratch, left) + (size_t)comm->layout.rank * sizeof(uint64_t);
-
-    if (!comm->gpu.stream)
-        return CF_OK;
-    comm->gpu.pinned->leaving = 1;
-    /* If this fails, the peers still have their timeout. */
-    if (comm->path == CF_PATH_KERNELS)
-        tell_all(comm, offset, &comm->gpu.pinned->leaving);
-    return cf_gpu_finish(&comm->gpu, &comm->patience);
 }

@@ -32,28 +32,17 @@ void cf_bootstrap_name(const struct cf_bootstrap *bootstrap, int rank, char *mes
         cf_text_append(message, CF_MESSAGE_MAX, " (%s)", host);
 }
 
-void cf_bootstrap_names(const struct cf_bootstrap *bootstrap, unsigned ranks, char *message)
-{
-    for (int rank = 0; ranks && rank < bootstrap->ranks; rank++, ranks >>= 1) {
-        if (!(ranks & 1))
-            continue;
-        cf_bootstrap_name(bootstrap, rank, message);
-        if (ranks > 1)
-            cf_text_append(message, CF_MESSAGE_MAX, ", ");
-    }
-}
-
-cf_status cf_link_fail(const struct cf_bootstrap *bootstrap, int rank, enum cf_flow flow)
+cf_status cf_link_fail(const struct cf_bootstrap *bootstrap, int rank, enum cf_traffic flow)
 {
     char name[CF_MESSAGE_MAX] = "";
 
-    cf_bootstrap_name(bootstrap, flow == CF_FLOW_NO_ROOM ? bootstrap->rank : rank, name);
+    cf_bootstrap_name(bootstrap, flow == CF_TRAFFIC_NO_ROOM ? bootstrap->rank : rank, name);
     switch (flow) {
-    case CF_FLOW_CLOSED:
+    case CF_TRAFFIC_CLOSED:
         return cf_fail(CF_ERROR_PEER, "%s has exited or left the communicator", name);
-    case CF_FLOW_INVALID:
+    case CF_TRAFFIC_INVALID:
         return cf_fail(CF_ERROR_MISMATCH, "%s sent a message that makes no sense here", name);
-    case CF_FLOW_NO_ROOM:
+    case CF_TRAFFIC_NO_ROOM:
         return cf_fail(CF_ERROR_SYSTEM, "%s is out of memory or open files: see ulimit -n", name);
     default:
         return cf_fail(CF_ERROR_TIMEOUT,
@@ -128,27 +117,27 @@ static cf_status make_request(const struct cf_bootstrap *bootstrap, cf_status ow
 /* Even if this fails, the hub may have left word of why it went. */
 static void send_request(int link, struct cf_frame *request, const struct cf_wait *wait)
 {
-    enum cf_flow flow;
+    enum cf_traffic flow;
 
     request->header.patience_ns = cf_wait_left(wait);
     do
         flow = cf_frame_send(link, request);
-    while ((flow == CF_FLOW_WAITING || flow == CF_FLOW_CROWDED) && cf_wait_pause(wait));
+    while ((flow == CF_TRAFFIC_WAITING || flow == CF_TRAFFIC_CROWDED) && cf_wait_pause(wait));
 }
 
 static cf_status receive(struct cf_bootstrap *bootstrap, size_t size, const struct cf_wait *wait,
                          struct cf_frame *frame)
 {
-    enum cf_flow flow;
+    enum cf_traffic flow;
 
     do
         flow = cf_frame_receive(bootstrap->link, size, frame);
-    while (flow == CF_FLOW_WAITING &&
+    while (flow == CF_TRAFFIC_WAITING &&
            cf_wait_poll(wait, &(struct pollfd){bootstrap->link, POLLIN, 0}, 1));
-    if (flow == CF_FLOW_DONE && frame->header.status == CF_OK && frame->header.size != size)
-        flow = CF_FLOW_INVALID;
-    bootstrap->lost = flow != CF_FLOW_DONE || frame->header.flags & CF_FRAME_LOST;
-    if (flow != CF_FLOW_DONE)
+    if (flow == CF_TRAFFIC_DONE && frame->header.status == CF_OK && frame->header.size != size)
+        flow = CF_TRAFFIC_INVALID;
+    bootstrap->lost = flow != CF_TRAFFIC_DONE || frame->header.flags & CF_FRAME_LOST;
+    if (flow != CF_TRAFFIC_DONE)
         return cf_link_fail(bootstrap, 0, flow);
     if (frame->header.status != CF_OK)
         return cf_fail((cf_status)frame->header.status, "%s", frame->body);

@@ -68,7 +68,4 @@ void cf_bootstrap_close(struct cf_bootstrap *bootstrap);
 /* Appends "rank 3", and its host where that is known, to a message of CF_MESSAGE_MAX bytes. */
 void cf_bootstrap_name(const struct cf_bootstrap *bootstrap, int rank, char *message);
 
-/* The same for each rank in the bit mask, with commas. */
-void cf_bootstrap_names(const struct cf_bootstrap *bootstrap, unsigned ranks, char *message);
-
 #endif

@@ -24,11 +24,11 @@ struct cf_frame cf_frame_of_error(int status, uint32_t flags, const char *messag
     };
 }
 
-static enum cf_flow flow_of_errno(void)
+static enum cf_traffic flow_of_errno(void)
 {
     if (errno == EAGAIN || errno == EINTR)
-        return CF_FLOW_WAITING;
-    return errno == ETOOMANYREFS ? CF_FLOW_CROWDED : CF_FLOW_CLOSED;
+        return CF_TRAFFIC_WAITING;
+    return errno == ETOOMANYREFS ? CF_TRAFFIC_CROWDED : CF_TRAFFIC_CLOSED;
 }
 
 /* What is left of the header, or else of the body. */
@@ -40,7 +40,7 @@ static struct iovec next_part(struct cf_frame *frame)
                           frame->header.size - (frame->done - HEADER_SIZE)};
 }
 
-enum cf_flow cf_frame_send(int socket, struct cf_frame *frame)
+enum cf_traffic cf_frame_send(int socket, struct cf_frame *frame)
 {
     if (frame->fd >= 0)
         frame->header.flags |= CF_FRAME_HAS_FD;
@@ -63,10 +63,10 @@ enum cf_flow cf_frame_send(int socket, struct cf_frame *frame)
             return flow_of_errno();
         frame->done += (size_t)sent;
     }
-    return CF_FLOW_DONE;
+    return CF_TRAFFIC_DONE;
 }
 
-static enum cf_flow receive_part(int socket, struct cf_frame *frame)
+static enum cf_traffic receive_part(int socket, struct cf_frame *frame)
 {
     struct iovec part = next_part(frame);
     union control control = {.space = {0}};
@@ -79,29 +79,29 @@ static enum cf_flow receive_part(int socket, struct cf_frame *frame)
     ssize_t size = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
 
     if (size <= 0)
-        return size < 0 ? flow_of_errno() : CF_FLOW_CLOSED;
+        return size < 0 ? flow_of_errno() : CF_TRAFFIC_CLOSED;
     if (message.msg_controllen > 0 && control.header.cmsg_type == SCM_RIGHTS)
         memcpy(&frame->fd, control.space + CMSG_LEN(0), sizeof frame->fd);
     frame->done += (size_t)size;
-    return CF_FLOW_DONE;
+    return CF_TRAFFIC_DONE;
 }
 
-enum cf_flow cf_frame_receive(int socket, size_t limit, struct cf_frame *frame)
+enum cf_traffic cf_frame_receive(int socket, size_t limit, struct cf_frame *frame)
 {
     const struct cf_header *header = &frame->header;
-    enum cf_flow flow = CF_FLOW_DONE;
+    enum cf_traffic flow = CF_TRAFFIC_DONE;
 
-    while (flow == CF_FLOW_DONE && frame->done < HEADER_SIZE)
+    while (flow == CF_TRAFFIC_DONE && frame->done < HEADER_SIZE)
         flow = receive_part(socket, frame);
-    if (flow != CF_FLOW_DONE)
+    if (flow != CF_TRAFFIC_DONE)
         return flow;
     if (header->size > (header->status == CF_OK ? limit : CF_MESSAGE_MAX))
-        return CF_FLOW_INVALID;
+        return CF_TRAFFIC_INVALID;
     if (!frame->body)
         frame->body = calloc(1, header->size + 1);
     if (!frame->body || (header->flags & CF_FRAME_HAS_FD && frame->fd < 0))
-        return CF_FLOW_NO_ROOM;
-    while (flow == CF_FLOW_DONE && frame->done < HEADER_SIZE + header->size)
+        return CF_TRAFFIC_NO_ROOM;
+    while (flow == CF_TRAFFIC_DONE && frame->done < HEADER_SIZE + header->size)
         flow = receive_part(socket, frame);
     return flow;
 }

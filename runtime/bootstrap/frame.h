@@ -28,13 +28,14 @@ struct cf_frame {
     size_t done; /* bytes moved, of header and body */
 };
 
-enum cf_flow {
-    CF_FLOW_DONE,
-    CF_FLOW_WAITING, /* for the socket */
-    CF_FLOW_CROWDED, /* too many descriptors are in flight, until their receivers have read some */
-    CF_FLOW_CLOSED,
-    CF_FLOW_INVALID,
-    CF_FLOW_NO_ROOM /* for the body or the descriptor */
+enum cf_traffic {
+    CF_TRAFFIC_DONE,
+    CF_TRAFFIC_WAITING, /* for the socket */
+    CF_TRAFFIC_CROWDED, /* too many descriptors are in flight, until their receivers have read some
+                         */
+    CF_TRAFFIC_CLOSED,
+    CF_TRAFFIC_INVALID,
+    CF_TRAFFIC_NO_ROOM /* for the body or the descriptor */
 };
 
 #define CF_FRAME_EMPTY ((struct cf_frame){.fd = -1})
@@ -43,13 +44,13 @@ enum cf_flow {
 struct cf_frame cf_frame_of_error(int status, uint32_t flags, const char *message);
 
 /* Sends what the socket takes. Borrows the body and the descriptor. */
-enum cf_flow cf_frame_send(int socket, struct cf_frame *frame);
+enum cf_traffic cf_frame_send(int socket, struct cf_frame *frame);
 
 /*
  * Takes what has arrived of a frame with up to `limit` bytes of body, or a message, and ends the
  * body with a 0. Start from CF_FRAME_EMPTY, and call cf_frame_free whatever comes of it.
  */
-enum cf_flow cf_frame_receive(int socket, size_t limit, struct cf_frame *frame);
+enum cf_traffic cf_frame_receive(int socket, size_t limit, struct cf_frame *frame);
 
 void cf_frame_free(struct cf_frame *frame);
 

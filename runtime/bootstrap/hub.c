@@ -175,15 +175,15 @@ static void hear(struct step *step, int rank)
 {
     int ranks = step->bootstrap->ranks;
     struct cf_seat *seat = &step->bootstrap->hub->seats[rank];
-    enum cf_flow flow = cf_frame_receive(seat->socket, cf_request_limit(ranks), &seat->request);
+    enum cf_traffic flow = cf_frame_receive(seat->socket, cf_request_limit(ranks), &seat->request);
 
-    if (flow == CF_FLOW_DONE && !is_valid(&seat->request, ranks))
-        flow = CF_FLOW_INVALID;
-    if (flow == CF_FLOW_DONE) {
+    if (flow == CF_TRAFFIC_DONE && !is_valid(&seat->request, ranks))
+        flow = CF_TRAFFIC_INVALID;
+    if (flow == CF_TRAFFIC_DONE) {
         seat->heard = true;
         step->missing--;
         cf_wait_shorten(&step->wait, seat->request.header.patience_ns);
-    } else if (flow != CF_FLOW_WAITING) {
+    } else if (flow != CF_TRAFFIC_WAITING) {
         fail(step, cf_link_fail(step->bootstrap, rank, flow), true);
     }
 }
@@ -267,7 +267,7 @@ cf_status cf_hub_collect(struct cf_bootstrap *bootstrap, struct cf_reception *re
 
         seat->heard = false;
         if (!reception && seat->socket < 0 && step.status == CF_OK)
-            fail(&step, cf_link_fail(bootstrap, rank, CF_FLOW_CLOSED), false);
+            fail(&step, cf_link_fail(bootstrap, rank, CF_TRAFFIC_CLOSED), false);
     }
     while (step.missing > 0 && serve(&step))
         continue;

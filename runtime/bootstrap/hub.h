@@ -63,6 +63,6 @@ size_t cf_request_count(const struct cf_frame *request, int ranks);
 int cf_request_rank(const struct cf_frame *request, size_t index);
 
 /* The error for a link that has failed with `flow`. */
-cf_status cf_link_fail(const struct cf_bootstrap *bootstrap, int rank, enum cf_flow flow);
+cf_status cf_link_fail(const struct cf_bootstrap *bootstrap, int rank, enum cf_traffic flow);
 
 #endif

@@ -84,19 +84,19 @@ static cf_status take_own(const struct cf_bootstrap *bootstrap, const struct cf_
 
         exchange->fds[i] = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
         if (fd >= 0 && exchange->fds[i] < 0)
-            return cf_link_fail(bootstrap, 0, CF_FLOW_NO_ROOM);
+            return cf_link_fail(bootstrap, 0, CF_TRAFFIC_NO_ROOM);
     }
     return CF_OK;
 }
 
-static enum cf_flow send_more(const struct cf_bootstrap *bootstrap, int rank, cf_status verdict)
+static enum cf_traffic send_more(const struct cf_bootstrap *bootstrap, int rank, cf_status verdict)
 {
     struct cf_seat *seat = &bootstrap->hub->seats[rank];
     bool with_fds = verdict == CF_OK && seat->request.header.flags & CF_FRAME_WANTS_FDS;
     size_t fds = with_fds ? cf_request_count(&seat->request, bootstrap->ranks) : 0;
-    enum cf_flow flow = cf_frame_send(seat->socket, &seat->reply);
+    enum cf_traffic flow = cf_frame_send(seat->socket, &seat->reply);
 
-    while (flow == CF_FLOW_DONE && seat->fds_sent < fds) {
+    while (flow == CF_TRAFFIC_DONE && seat->fds_sent < fds) {
         seat->reply = (struct cf_frame){.fd = fd_for(bootstrap->hub, rank, seat->fds_sent++)};
         flow = cf_frame_send(seat->socket, &seat->reply);
     }
@@ -122,14 +122,14 @@ static void send_replies(const struct cf_bootstrap *bootstrap, cf_status verdict
         crowded = false;
         for (nfds_t i = 0; i < count; i++) {
             int rank = hub->watched[i];
-            enum cf_flow flow =
-                hub->fds[i].revents ? send_more(bootstrap, rank, verdict) : CF_FLOW_WAITING;
+            enum cf_traffic flow =
+                hub->fds[i].revents ? send_more(bootstrap, rank, verdict) : CF_TRAFFIC_WAITING;
 
-            crowded |= flow == CF_FLOW_CROWDED;
-            if (flow == CF_FLOW_WAITING || flow == CF_FLOW_CROWDED) {
+            crowded |= flow == CF_TRAFFIC_CROWDED;
+            if (flow == CF_TRAFFIC_WAITING || flow == CF_TRAFFIC_CROWDED) {
                 hub->watched[left] = rank;
                 hub->fds[left++] = hub->fds[i];
-            } else if (flow != CF_FLOW_DONE) {
+            } else if (flow != CF_TRAFFIC_DONE) {
                 cf_fd_close(&hub->seats[rank].socket);
             }
         }

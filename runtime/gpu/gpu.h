@@ -10,7 +10,8 @@
 struct cf_pinned {
     cf_report report;
     uint64_t epoch_sample; /* a copy of the device's epoch, to tell a long queue from a stuck one */
-    uint64_t leaving;      /* the source for cf_scratch.left */
+    /* Copies of the mailboxes' signatures, for a blocking call to see what it is facing. */
+    uint64_t signatures[2][CF_MAX_RANKS][2 * CF_FIELDS];
 };
 
 struct cf_gpu {

@@ -81,6 +81,42 @@ cf_status cf_comm_launch_test(cf_comm *comm, uint64_t timeout_ns)
     return launch_kernel(&comm->modules.items[0], &plan, &launch, NULL, comm->gpu.stream);
 }
 
+bool cf_comm_faces_kernel(cf_comm *comm)
+{
+    struct cf_pinned *pinned = comm->gpu.pinned;
+    int rank = comm->layout.rank;
+    CUresult result =
+        cf_cu.copy_to_host(&pinned->epoch_sample, CF_WINDOW_FIELD(&comm->window, rank, epoch),
+                           sizeof pinned->epoch_sample, comm->gpu.stream);
+
+    for (size_t i = 0; i < 2 && result == CUDA_SUCCESS; i++)
+        result = cf_cu.copy_to_host(pinned->signatures[i],
+                                    CF_WINDOW_FIELD(&comm->window, rank, mailbox[0].signature) +
+                                        i * sizeof(cf_mailbox),
+                                    sizeof pinned->signatures[i], comm->gpu.stream);
+    if (result != CUDA_SUCCESS || cf_gpu_finish(&comm->gpu, &comm->patience) != CF_OK)
+        return false;
+    for (int peer = 0; peer < comm->layout.ranks; peer++)
+        if (pinned->signatures[pinned->epoch_sample % 2][peer][0] >> 32 ==
+            (uint32_t)(pinned->epoch_sample | CF_FLAG_PERIOD))
+            return true;
+    return false;
+}
+
+cf_status cf_comm_answer_kernels(cf_comm *comm, const struct cf_module *module,
+                                 const struct cf_signature *signature)
+{
+    cf_plan plan = agreement_plan(comm);
+    cf_launch launch = agreement_launch(comm);
+    struct cf_capture *capture;
+    cf_status status = cf_order_before(&comm->order, comm->gpu.stream, &capture);
+
+    memcpy(launch.signature, signature, sizeof *signature);
+    if (status == CF_OK)
+        status = launch_kernel(module, &plan, &launch, NULL, comm->gpu.stream);
+    return status == CF_OK ? cf_order_after(&comm->order, comm->gpu.stream, capture) : status;
+}
+
 static enum cf_refusal make_plan(const cf_comm *comm, const struct cf_module *module,
                                  const cf_call *call, cf_plan *plan)
 {

@@ -167,7 +167,7 @@ cf_status cf_flow_connect(struct cf_flow *flow, const struct cf_job *job, const 
         gpu_areas->work = gpu_areas->first + (size_t)flow->shape.local_rank * gpu_areas->stride +
                           3 * flow->stage_bytes;
     return cf_sentry_start(job, peers, flow->shape.lane == 0 ? plan.count : 0, cf_flow_alarm(flow),
-                           &flow->sentry);
+                           &flow->told, &flow->sentry);
 }
 
 void cf_flow_leave(struct cf_flow *flow)
@@ -213,6 +213,8 @@ static void begin(struct cf_flow *flow, const struct cf_errand *errand)
     flow->call = errand->call;
     flow->patience = errand->patience;
     flow->queue = errand->queue;
+    flow->lookout = errand->lookout;
+    flow->withdrawn = false;
     flow->signature = errand->signature;
     flow->met = false;
     flow->space = errand->queue ? CF_SPACE_GPU : CF_SPACE_HOST;
@@ -232,5 +234,15 @@ bool cf_flow_run(struct cf_flow *flow, const struct cf_errand *errand)
         errand->run(errand->call, flow);
     if (!flow->met)
         cf_flow_meet(flow);
-    return cf_flow_settle(flow) && cf_flow_flush(flow);
+    if (flow->withdrawn) {
+        cf_flow_withdraw(flow);
+        return false;
+    }
+    if (!cf_flow_settle(flow) || !cf_flow_flush(flow)) {
+        cf_network_hang_up(&flow->network);
+        return false;
+    }
+    __atomic_store_n(&flow->segment.hall->desks[flow->shape.local_rank].life.finished, flow->calls,
+                     __ATOMIC_RELEASE);
+    return true;
 }

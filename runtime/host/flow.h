@@ -44,6 +44,16 @@ struct cf_chore {
 
 #define CF_CHORES 64
 
+/*
+ * Asked now and then while an agreement waits for a rank of this node. True means that some rank
+ * has gone on to a call outside the engine. If the agreement still waits then, it never will be
+ * complete.
+ */
+struct cf_lookout {
+    bool (*sees_other_call)(void *context);
+    void *context;
+};
+
 struct cf_flow {
     const struct cf_layout *layout;
     struct cf_tree tree;
@@ -61,7 +71,8 @@ struct cf_flow {
     uint64_t test_calls; /* those of init, which messages do not count */
     uint64_t meetings;
     uint64_t barriers;
-    /* Other threads read these two. */
+    /* Other threads read these three. */
+    uint64_t told;        /* the last call in which this rank has spoken to other nodes */
     uint64_t failed_call; /* one that could not be finished; all later ones fail at once */
     uint64_t departure;   /* the alarm's word, if that was why */
 
@@ -69,6 +80,8 @@ struct cf_flow {
     const cf_call *call;
     const struct cf_patience *patience;
     struct cf_queue *queue; /* NULL unless a relay kernel serves it */
+    struct cf_lookout lookout;
+    bool withdrawn; /* on its word; the call then does not count */
     cf_shape shape;
     enum cf_space space;      /* of the call's buffers */
     enum cf_space link_space; /* the host's during the agreement */
@@ -105,9 +118,10 @@ struct cf_errand {
     const size_t *switch_points;
     const struct cf_patience *patience;
     struct cf_queue *queue;
+    struct cf_lookout lookout; /* optional */
 };
 
-/* True if the call was finished, with a verdict of yes or no in flow->verdict. */
+/* True if the call was finished, with a verdict in flow->verdict, and not withdrawn or failed. */
 bool cf_flow_run(struct cf_flow *flow, const struct cf_errand *errand);
 
 /* The number by which messages know the latest call. */

@@ -20,7 +20,8 @@ static bool hear_node(struct cf_flow *flow)
         struct cf_post *post = post_of(flow, local_rank);
         int rank = cf_flow_member(flow, local_rank);
 
-        if (!cf_flow_await(flow, &post->call, flow->calls, rank, CF_REMOVE_NONE))
+        if (!cf_flow_await(flow, (struct cf_stall){rank, CF_REMOVE_NONE, &post->call, flow->calls,
+                                                   .is_for_post = true}))
             return false;
         cf_verdict_add(&flow->verdict, local_rank == 0, rank, &post->signature);
     }
@@ -138,8 +139,8 @@ static bool hear_job(struct cf_flow *flow, size_t count)
     struct cf_hall *hall = flow->segment.hall;
 
     if (flow->shape.local_rank != 0) {
-        if (!cf_flow_await(flow, &hall->decided, flow->calls, cf_flow_member(flow, 0),
-                           CF_REMOVE_FAR + 1))
+        if (!cf_flow_await(flow, (struct cf_stall){cf_flow_member(flow, 0), CF_REMOVE_FAR + 1,
+                                                   &hall->decided, .value = flow->calls}))
             return false;
         flow->verdict = hall->verdict;
         return true;
@@ -149,6 +150,7 @@ static bool hear_job(struct cf_flow *flow, size_t count)
 
         cf_flow_combine(flow, &fold);
     }
+    __atomic_store_n(&flow->told, flow->calls, __ATOMIC_SEQ_CST);
     if (!(flow->tree.folded ? defer_to_partner : double_up)(flow, count))
         return false;
     hall->verdict = flow->verdict;
@@ -172,6 +174,13 @@ static bool agree(struct cf_flow *flow, size_t count)
     return cf_verdict_is_yes(&flow->verdict);
 }
 
+void cf_flow_withdraw(struct cf_flow *flow)
+{
+    cf_signal_set(&post_of(flow, flow->shape.local_rank)->call, flow->calls - 2);
+    flow->calls--;
+    flow->meetings--;
+}
+
 bool cf_flow_meet(cf_flow *flow)
 {
     struct cf_desk *desks = flow->segment.hall->desks;
@@ -184,8 +193,9 @@ bool cf_flow_meet(cf_flow *flow)
     cf_signal_set(&desks[flow->shape.local_rank].barriers, ++flow->barriers);
     flow->meetings++;
     for (int local_rank = 0; local_rank < flow->shape.local_ranks; local_rank++)
-        if (!cf_flow_await(flow, &desks[local_rank].barriers, flow->barriers,
-                           cf_flow_member(flow, local_rank), remove))
+        if (!cf_flow_await(flow,
+                           (struct cf_stall){cf_flow_member(flow, local_rank), remove,
+                                             &desks[local_rank].barriers, .value = flow->barriers}))
             return false;
     return true;
 }

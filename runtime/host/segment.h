@@ -5,6 +5,8 @@
 #ifndef CF_RUNTIME_HOST_SEGMENT_H
 #define CF_RUNTIME_HOST_SEGMENT_H
 
+#include <pthread.h>
+
 #include "runtime/alarm.h"
 #include "runtime/host/signal.h"
 #include "runtime/net/network.h"
@@ -22,7 +24,21 @@ struct cf_post {
     _Alignas(16) char note[CF_NOTE_BYTES];
 };
 
+enum {
+    CF_LIFE_UNKNOWN,
+    CF_LIFE_HELD,
+    CF_LIFE_GONE
+};
+
+/* See runtime/watchdog.h. The mutex comes last, as its size differs between processors. */
+struct cf_life {
+    CF_APART uint64_t finished; /* the engine's calls that the rank has seen through */
+    uint32_t state;
+    CF_APART pthread_mutex_t mutex;
+};
+
 struct cf_desk {
+    struct cf_life life;
     /* Calls alternate. A peer can be one call ahead but not two, as it needs this rank's post. */
     struct cf_post post[2];
     CF_APART struct cf_signal barriers;

@@ -11,6 +11,7 @@ enum {
     NAP_NS = 50000,
     PROGRESS_EVERY_NS = 200000,
     ALARM_EVERY_NS = 20000000,
+    LOOK_OUT_NS = 100000000,
     REMOVE_NS = 100000000,
     /* A peer that has hung up has usually said why, and the word is on its way. */
     LOST_GRACE_NS = 500000000
@@ -72,6 +73,10 @@ static bool may_wait_for_peer(struct cf_flow *flow, struct cf_stall *stall)
         cf_wait_shorten(&stall->wait, LOST_GRACE_NS);
     if (cf_wait_left(&stall->wait) > 0)
         return true;
+    /* It was thought to have finished this call, or its node's other ranks have given up on it. */
+    if (lost && departure)
+        return cf_flow_fail(flow, cf_alarm_cause(CF_ERROR_PEER, cf_alarm_rank(departure),
+                                                 cf_alarm_rank(departure)));
     if (lost)
         cf_log(CF_LOG_WARN, "rank %d lost its link to rank %d: %s", flow->layout->rank, stall->peer,
                stall->link->lost);
@@ -126,14 +131,25 @@ bool cf_flow_stall(struct cf_flow *flow, struct cf_stall *stall)
     return true;
 }
 
-bool cf_flow_await(struct cf_flow *flow, struct cf_signal *signal, uint64_t value, int peer,
-                   unsigned remove)
+/* The lookout comes first: a rank that has finished this call may well be in another. */
+static bool must_withdraw(const struct cf_flow *flow, struct cf_stall *stall)
 {
-    struct cf_stall stall = {.peer = peer, .remove = remove, .signal = signal, .value = value};
+    if (stall->tries <= SPINS || cf_wait_elapsed(&stall->wait) < stall->next_look + LOOK_OUT_NS)
+        return false;
+    stall->next_look = cf_wait_elapsed(&stall->wait);
+    return flow->lookout.sees_other_call(flow->lookout.context) &&
+           !cf_signal_has_reached(stall->signal, stall->value);
+}
 
-    while (!cf_signal_has_reached(signal, value))
-        if (!cf_flow_stall(flow, &stall))
+bool cf_flow_await(struct cf_flow *flow, struct cf_stall stall)
+{
+    bool looks_out = stall.is_for_post && flow->lookout.sees_other_call;
+
+    while (!cf_signal_has_reached(stall.signal, stall.value)) {
+        flow->withdrawn = looks_out && must_withdraw(flow, &stall);
+        if (flow->withdrawn || !cf_flow_stall(flow, &stall))
             return false;
+    }
     return true;
 }
 

@@ -26,13 +26,19 @@ struct cf_stall {
     struct cf_signal *signal; /* if it is for this to reach `value` */
     uint64_t value;
     const struct cf_link *link; /* if it is for this */
+    bool is_for_post;           /* so the lookout is asked */
+    uint64_t next_look;         /* in nanoseconds into the wait */
     unsigned tries;
     struct cf_wait wait;
 };
 
 bool cf_flow_stall(struct cf_flow *flow, struct cf_stall *stall);
-bool cf_flow_await(struct cf_flow *flow, struct cf_signal *signal, uint64_t value, int peer,
-                   unsigned remove);
+
+/* A whole wait for the stall's signal. */
+bool cf_flow_await(struct cf_flow *flow, struct cf_stall stall);
+
+/* Takes back the post of a call that has not met. */
+void cf_flow_withdraw(struct cf_flow *flow);
 
 /* Fails the call, and raises the alarm with `cause` unless that is 0. Returns false. */
 bool cf_flow_fail(struct cf_flow *flow, uint64_t cause);
@@ -101,7 +107,7 @@ static inline int cf_flow_member(const struct cf_flow *flow, int local_rank)
 /* Whether the call has met, with a verdict of yes, and can go on. */
 static inline bool cf_flow_is_agreed(const struct cf_flow *flow)
 {
-    return flow->met && !flow->failed_call && cf_verdict_is_yes(&flow->verdict);
+    return flow->met && !flow->failed_call && !flow->withdrawn && cf_verdict_is_yes(&flow->verdict);
 }
 
 #endif

@@ -205,6 +205,12 @@ void cf_network_close(struct cf_network *network)
     *network = (struct cf_network){0};
 }
 
+void cf_network_hang_up(struct cf_network *network)
+{
+    if (network->link_count > 0)
+        network->transport->hang_up(network);
+}
+
 const char *cf_network_name(const struct cf_network *network)
 {
     return network->transport ? network->transport->name : NULL;

@@ -66,6 +66,9 @@ cf_status cf_network_open(struct cf_network *network, const struct cf_job *job,
  */
 void cf_network_close(struct cf_network *network);
 
+/* After a failure: peers that wait for this rank learn that nothing more will come. */
+void cf_network_hang_up(struct cf_network *network);
+
 /* "ib" or "tcp", or NULL in a job of one node. */
 const char *cf_network_name(const struct cf_network *network);
 

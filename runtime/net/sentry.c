@@ -4,25 +4,19 @@
  */
 #include "runtime/net/sentry.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "runtime/fork.h"
 #include "runtime/net/network.h"
 #include "runtime/net/stream.h"
 #include "runtime/thread.h"
 
 #define LOOK_EVERY_NS (CF_SECOND / 50)
 #define GOODBYE_NS (CF_SECOND / 2)
-
-/* A node that loses power closes nothing. One that is merely stopped still answers these probes. */
-#define PROBE_AFTER_SECONDS 10
-#define PROBE_EVERY_SECONDS 10
-#define PROBES 5
 
 struct note {
     struct cf_alarm alarm;
@@ -40,6 +34,7 @@ struct neighbour {
 
 struct cf_sentry {
     struct cf_alarm *alarm;
+    const uint64_t *told;
     int rank;
     int ranks;
     int stop; /* an eventfd */
@@ -64,15 +59,8 @@ static bool is_valid(const struct note *note, int ranks)
 
 static void drop(struct neighbour *neighbour)
 {
-    shutdown(neighbour->socket, SHUT_WR);
-    close(neighbour->socket);
+    cf_fork_close(neighbour->socket);
     neighbour->socket = -1;
-}
-
-static void lose(struct cf_sentry *sentry, struct neighbour *neighbour)
-{
-    cf_alarm_break(sentry->alarm, cf_alarm_cause(CF_ERROR_PEER, sentry->rank, neighbour->rank));
-    drop(neighbour);
 }
 
 static void take_note(struct cf_sentry *sentry, struct neighbour *neighbour)
@@ -80,7 +68,8 @@ static void take_note(struct cf_sentry *sentry, struct neighbour *neighbour)
     const struct note *note = &neighbour->in;
 
     if (!is_valid(note, sentry->ranks)) {
-        lose(sentry, neighbour);
+        cf_alarm_break(sentry->alarm, cf_alarm_cause(CF_ERROR_PEER, sentry->rank, neighbour->rank));
+        drop(neighbour);
         return;
     }
     if (note->alarm.broken)
@@ -96,9 +85,13 @@ static void hear(struct cf_sentry *sentry, struct neighbour *neighbour)
     ssize_t got = recv(neighbour->socket, (char *)&neighbour->in + neighbour->received,
                        sizeof neighbour->in - neighbour->received, 0);
 
+    if (got < 0 && cf_stream_is_busy())
+        return;
     if (got <= 0) {
-        if (got == 0 || !cf_stream_is_busy())
-            lose(sentry, neighbour);
+        uint64_t told = __atomic_load_n(sentry->told, __ATOMIC_SEQ_CST);
+
+        cf_alarm_depart(sentry->alarm, cf_alarm_departure(neighbour->rank, told + 1));
+        drop(neighbour);
         return;
     }
     neighbour->received = (neighbour->received + (size_t)got) % sizeof neighbour->in;
@@ -156,7 +149,6 @@ static void *keep_watch(void *argument)
     struct pollfd fds[CF_MAX_LINKS + 1];
     struct pollfd *stop = &fds[sentry->count];
 
-    pthread_setname_np(pthread_self(), "cf-sentry");
     *stop = (struct pollfd){.fd = sentry->stop, .events = POLLIN};
     while (!stop->revents) {
         tell_all(sentry, false);
@@ -169,20 +161,6 @@ static void *keep_watch(void *argument)
                 hear(sentry, &sentry->neighbours[i]);
     }
     return NULL;
-}
-
-static bool set_option(int socket, int level, int option, int value)
-{
-    return setsockopt(socket, level, option, &value, sizeof value) == 0;
-}
-
-static void keep_alive(int socket)
-{
-    if (!set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_AFTER_SECONDS) ||
-        !set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_SECONDS) ||
-        !set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, PROBES) ||
-        !set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1))
-        cf_log(CF_LOG_DEBUG, "no TCP keepalive: only the timeout will notice a silent node");
 }
 
 static cf_status start_thread(struct cf_sentry *sentry)
@@ -199,7 +177,8 @@ static cf_status start_thread(struct cf_sentry *sentry)
 
 /* Takes the sockets over, even if it fails. */
 static cf_status take_post(const struct cf_job *job, const int *peers, const int *sockets,
-                           int count, struct cf_alarm *alarm, struct cf_sentry **made)
+                           int count, struct cf_alarm *alarm, const uint64_t *told,
+                           struct cf_sentry **made)
 {
     struct cf_sentry *sentry = malloc(sizeof *sentry);
 
@@ -208,18 +187,21 @@ static cf_status take_post(const struct cf_job *job, const int *peers, const int
             close(sockets[i]);
         return cf_fail_memory();
     }
-    *sentry = (struct cf_sentry){
-        .alarm = alarm, .rank = job->layout->rank, .ranks = job->layout->ranks, .count = count};
+    *sentry = (struct cf_sentry){.alarm = alarm,
+                                 .told = told,
+                                 .rank = job->layout->rank,
+                                 .ranks = job->layout->ranks,
+                                 .count = count};
     for (int i = 0; i < count; i++) {
         sentry->neighbours[i] = (struct neighbour){.rank = peers[i], .socket = sockets[i]};
-        keep_alive(sockets[i]);
+        cf_fork_withhold(sockets[i]);
     }
     *made = sentry;
     return start_thread(sentry);
 }
 
 cf_status cf_sentry_start(const struct cf_job *job, const int *peers, int count,
-                          struct cf_alarm *alarm, struct cf_sentry **sentry)
+                          struct cf_alarm *alarm, const uint64_t *told, struct cf_sentry **sentry)
 {
     int sockets[CF_MAX_LINKS];
     cf_status status;
@@ -231,7 +213,7 @@ cf_status cf_sentry_start(const struct cf_job *job, const int *peers, int count,
     if (status != CF_OK)
         return status;
     if (count > 0)
-        status = take_post(job, peers, sockets, count, alarm, sentry);
+        status = take_post(job, peers, sockets, count, alarm, told, sentry);
     status = cf_bootstrap_agree(job->world, status);
     if (status != CF_OK) {
         cf_sentry_stop(*sentry);

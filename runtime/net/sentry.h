@@ -1,7 +1,8 @@
 /*
  * A thread on each node's first rank, which keeps the alarms of all nodes alike, also while no
  * rank of the node is in a call. It talks to the sentries of a few other nodes over TCP. When one
- * of those vanishes without a goodbye, it raises the alarm itself.
+ * of those vanishes without a goodbye, that is a departure: its rank cannot have finished a call
+ * beyond `told`, the last one in which this node has had its say.
  */
 #ifndef CF_RUNTIME_NET_SENTRY_H
 #define CF_RUNTIME_NET_SENTRY_H
@@ -16,7 +17,7 @@ struct cf_sentry;
  * CF_MAX_LINKS; a rank with none gets NULL. With one node it does nothing.
  */
 cf_status cf_sentry_start(const struct cf_job *job, const int *peers, int count,
-                          struct cf_alarm *alarm, struct cf_sentry **sentry);
+                          struct cf_alarm *alarm, const uint64_t *told, struct cf_sentry **sentry);
 
 /* Passes the alarm on a last time, says goodbye and ends the thread. NULL is ignored. */
 void cf_sentry_stop(struct cf_sentry *sentry);

@@ -4,7 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <time.h>
-#include <unistd.h>
+
+#include "runtime/fork.h"
 
 #define DISCARD_READS 4096
 
@@ -39,7 +40,5 @@ void cf_stream_close(int socket, const struct cf_wait *wait)
 {
     while (cf_stream_discard(socket) && has_unacknowledged(socket) && cf_wait_pause(wait))
         ;
-    /* The peer gets its end of file even if a forked child still holds the descriptor. */
-    shutdown(socket, SHUT_WR);
-    close(socket);
+    cf_fork_close(socket);
 }

@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "runtime/fork.h"
 #include "runtime/net/stream.h"
 #include "runtime/net/transport.h"
 
@@ -275,10 +276,18 @@ static cf_status tcp_open(struct cf_network *network, const struct cf_job *job,
         free(connections);
         return status;
     }
-    for (int i = 0; i < plan->count; i++)
+    for (int i = 0; i < plan->count; i++) {
         connections[i].socket = sockets[i];
+        cf_fork_withhold(sockets[i]);
+    }
     network->state = connections;
     return CF_OK;
+}
+
+static void tcp_hang_up(struct cf_network *network)
+{
+    for (int i = 0; i < network->link_count; i++)
+        shutdown(connection_of(network, &network->links[i])->socket, SHUT_WR);
 }
 
 static void tcp_close(struct cf_network *network)
@@ -308,6 +317,7 @@ const struct cf_transport cf_tcp_transport = {
     .close = tcp_close,
     .post = tcp_post,
     .release = tcp_release,
+    .hang_up = tcp_hang_up,
     .poll = tcp_poll,
     .is_flushed = tcp_is_flushed,
     .sleep = tcp_sleep,

@@ -33,6 +33,9 @@ struct cf_transport {
                  size_t bytes);
     void (*release)(struct cf_network *network, struct cf_link *link);
 
+    /* Makes the peers see their links as lost. */
+    void (*hang_up)(struct cf_network *network);
+
     void (*poll)(struct cf_network *network);
     bool (*is_flushed)(const struct cf_network *network);
     void (*sleep)(struct cf_network *network, uint64_t ns);

@@ -95,14 +95,14 @@ def test_the_death_of_a_nodes_first_rank_ends_the_calls_on_other_nodes(lab, vict
     for rank in waiting:
         answer = rank.hear()
         assert answer.startswith("a rank has gone: ")
-        assert f"lost its connection to rank {victim} (node{LAYOUT[victim]})" in answer
+        assert f"rank {victim} (node{LAYOUT[victim]}) has left or died" in answer
 
 
 def test_a_rank_that_leaves_early_is_named_on_all_nodes(lab):
     ranks, waiting = wait_without(lab, [5])
     finish([ranks[5]])
     for rank in waiting:
-        assert "rank 5 (node2) has left the communicator" in rank.hear()
+        assert "rank 5 (node2) has left or died" in rank.hear()
 
 
 def test_opposite_transports_fail_on_every_rank(lab):

@@ -12,6 +12,7 @@ static struct cf_alarm alarms[RANKS];
 static struct cf_sentry *sentries[RANKS];
 static bool last_is_bare; /* it has just a socket, for the test to use */
 static int bare_socket;
+static const uint64_t told = 6;
 
 static cf_status start(struct member *member)
 {
@@ -26,7 +27,7 @@ static cf_status start(struct member *member)
     alarms[rank] = (struct cf_alarm){0};
     if (rank == LAST && last_is_bare)
         return cf_bootstrap_agree(member->job.world, cf_dial(&member->job, peers, 1, &bare_socket));
-    return cf_sentry_start(&member->job, peers, count, &alarms[rank], &sentries[rank]);
+    return cf_sentry_start(&member->job, peers, count, &alarms[rank], &told, &sentries[rank]);
 }
 
 static void start_line(bool bare)
@@ -99,11 +100,12 @@ TEST(a_goodbye_brings_the_last_news_and_is_no_error)
         assert_int_equal(alarms[rank].broken, 0);
 }
 
-TEST(a_neighbour_that_vanishes_raises_the_alarm)
+TEST(a_neighbour_that_vanishes_has_departed)
 {
     start_line(true);
     close(bare_socket);
-    await_word(&alarms[0].broken, cf_alarm_cause(CF_ERROR_PEER, LAST - 1, LAST));
+    await_word(&alarms[0].departed, cf_alarm_departure(LAST, told + 1));
+    assert_int_equal(alarms[0].broken, 0);
 }
 
 TEST(a_note_may_come_in_pieces)
@@ -150,7 +152,7 @@ int main(void)
         CASE(a_cause_reaches_every_node),
         CASE(the_lowest_departure_wins_everywhere),
         CASE(a_goodbye_brings_the_last_news_and_is_no_error),
-        CASE(a_neighbour_that_vanishes_raises_the_alarm),
+        CASE(a_neighbour_that_vanishes_has_departed),
         CASE(a_note_may_come_in_pieces),
         CASE(nonsense_counts_as_a_lost_neighbour),
     };

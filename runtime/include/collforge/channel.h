@@ -70,11 +70,10 @@ typedef struct cf_scratch {
      * needs this rank's signature to finish a call.
      */
     cf_mailbox mailbox[2];
-    uint64_t latched;  /* the call whose verdict was no; 0 again once the host has cleared it */
-    uint64_t broken;   /* CF_BROKEN, from any rank */
-    uint64_t registry; /* for CF_FIELD_REGISTRY */
-    uint64_t left[CF_MAX_RANKS]; /* 1 for each rank that has destroyed its communicator */
-    uint64_t padding[45];        /* to a multiple of CF_PIECE_ALIGN */
+    uint64_t latched;     /* the call whose verdict was no; 0 again once the host has cleared it */
+    uint64_t broken;      /* CF_BROKEN, from any rank */
+    uint64_t registry;    /* for CF_FIELD_REGISTRY */
+    uint64_t padding[61]; /* to a multiple of CF_PIECE_ALIGN */
     /*
      * The number of the next call; call 0 is the test at init. A block reads its own copy, and also
      * advances those of the blocks that this grid lacks. So all stay equal for any grid.
@@ -96,6 +95,7 @@ typedef struct cf_report {
     uint64_t latched; /* as in cf_scratch; written after `signature` */
     uint64_t cleared; /* the last such call that the host has reported */
     uint64_t signature[CF_MAX_RANKS][CF_FIELDS];
+    uint64_t gone[CF_MAX_RANKS];    /* from the host: 1 for each rank that has left or died */
     uint32_t awaited[CF_MAX_RANKS]; /* 1 for each rank that a kernel gave up on */
 } cf_report;
 

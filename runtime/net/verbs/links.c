@@ -2,9 +2,10 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <time.h>
+#include <sys/socket.h>
 
 #include "base/text.h"
+#include "runtime/net/stream.h"
 
 _Static_assert(CF_SLOTS <= CF_IB_CREDIT_MASK, "one write can return every slot");
 
@@ -251,16 +252,35 @@ bool cf_ib_is_flushed(const struct cf_network *network)
 
 void cf_ib_sleep(struct cf_network *network, uint64_t ns)
 {
-    struct timespec limit = {(time_t)(ns / CF_SECOND), (long)(ns % CF_SECOND)};
     struct cf_ib *ib = network->state;
+    int count = ib->has_tripwires ? network->link_count : 0;
+    struct pollfd fds[CF_MAX_LINKS + 1];
     struct ibv_cq *cq;
     void *unused;
 
     while (cf_ibv.get_cq_event(ib->adapter.channel, &cq, &unused) == 0)
         cf_ibv.ack_cq_events(cq, 1);
     /* What completed before the request raises no event, so look once more after it. */
-    if (ibv_req_notify_cq(ib->adapter.cq, 0) == 0 && !take_completions(network))
-        ppoll(&(struct pollfd){ib->adapter.channel->fd, POLLIN, 0}, 1, &limit, NULL);
+    if (ibv_req_notify_cq(ib->adapter.cq, 0) != 0 || take_completions(network))
+        return;
+    for (int i = 0; i < count; i++)
+        fds[i] = (struct pollfd){ib->links[i].ended ? -1 : ib->tripwires[i], POLLIN, 0};
+    fds[count] = (struct pollfd){ib->adapter.channel->fd, POLLIN, 0};
+    if (!cf_stream_await(fds, count + 1, ns))
+        return;
+    /* What a peer sent before its end still counts. */
+    take_completions(network);
+    for (int i = 0; i < count; i++)
+        if (fds[i].revents)
+            end(&ib->links[i], "it has exited or failed");
+}
+
+void cf_ib_hang_up(struct cf_network *network)
+{
+    const struct cf_ib *ib = network->state;
+
+    for (int i = 0; i < network->link_count; i++)
+        shutdown(ib->tripwires[i], SHUT_WR);
 }
 
 static bool has_notes_under_way(const struct cf_network *network)
@@ -273,7 +293,7 @@ static bool has_notes_under_way(const struct cf_network *network)
     return false;
 }
 
-/* Without it, a peer that waits for us would notice nothing: an idle connection is silent. */
+/* Unlike the tripwire, this also reaches a peer that only polls. */
 void cf_ib_say_goodbye(struct cf_network *network)
 {
     struct cf_patience patience = {.timeout_ns = GOODBYE_NS};

@@ -44,6 +44,9 @@ struct cf_ib {
     pid_t owner;
     bool connected; /* on all ranks */
     struct cf_ib_adapter adapter;
+    /* An idle queue pair is silent, so a TCP connection that carries nothing shows a peer's end. */
+    bool has_tripwires;
+    int tripwires[CF_MAX_LINKS];
     struct ibv_mr *pool_mr;
     struct cf_ib_direct direct;
     struct cf_ib_link links[CF_MAX_LINKS];
@@ -64,6 +67,7 @@ void cf_ib_say_goodbye(struct cf_network *network);
 void cf_ib_post(struct cf_network *network, struct cf_link *link, enum cf_space space,
                 size_t bytes);
 void cf_ib_release(struct cf_network *network, struct cf_link *link);
+void cf_ib_hang_up(struct cf_network *network);
 void cf_ib_poll(struct cf_network *network);
 bool cf_ib_is_flushed(const struct cf_network *network);
 void cf_ib_sleep(struct cf_network *network, uint64_t ns);

@@ -1,6 +1,7 @@
 /* Setting the links up: every rank takes a port, makes its queues, and swaps cards with its peers.
  */
 #include "runtime/net/transport.h"
+#include "runtime/fork.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -224,6 +225,12 @@ static cf_status open_links(struct cf_network *network, const struct cf_job *job
                                 ib && cards ? connect_all(network, job->layout, cards) : CF_OK);
     if (ib)
         ib->connected = status == CF_OK;
+    if (status == CF_OK)
+        status = cf_dial(job, peers, network->link_count, ib ? ib->tripwires : NULL);
+    for (int i = 0; ib && status == CF_OK && i < network->link_count; i++) {
+        cf_fork_withhold(ib->tripwires[i]);
+        ib->has_tripwires = true;
+    }
 free_cards:
     free(cards);
     return status;
@@ -239,6 +246,8 @@ static void close_links(struct cf_network *network)
             cf_ib_say_goodbye(network);
         for (int i = 0; i < network->link_count; i++)
             cf_ib_queue_destroy(&ib->links[i].queue);
+        for (int i = 0; ib->has_tripwires && i < network->link_count; i++)
+            cf_fork_close(ib->tripwires[i]);
         cf_ib_direct_close(&ib->direct);
         cf_ib_deregister(&ib->pool_mr);
         cf_ib_adapter_close(&ib->adapter);
@@ -254,6 +263,7 @@ const struct cf_transport cf_ib_transport = {
     .close = close_links,
     .post = cf_ib_post,
     .release = cf_ib_release,
+    .hang_up = cf_ib_hang_up,
     .poll = cf_ib_poll,
     .is_flushed = cf_ib_is_flushed,
     .sleep = cf_ib_sleep,

@@ -55,7 +55,7 @@ CF_COLD uint64_t review_wait(const cf_launch &launch, uint64_t since, int peer)
         if (since == 0 || now < since)
             return now;
         // A peer leaves after its last write, so one more round of looks must have seen that.
-        const bool left = load_acquire(&scratch_of(launch, launch.rank)->left[peer]) != 0;
+        const bool left = load_acquire(&launch.report->gone[peer]) != 0;
 
         if (left && since != peer_has_left)
             return peer_has_left;
