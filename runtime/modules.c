@@ -43,7 +43,7 @@ static cf_status check_driver(const cf_op *op, const struct cf_target *target, u
     if ((unsigned)version / 1000 < toolkit / 1000)
         return cf_fail(CF_ERROR_DRIVER,
                        "%s was built with CUDA %u, but the driver supports only CUDA %d.%d: "
-                       "update the driver, or install cuda-compat or the cu%d variant",
+                       "update the driver, or install the cu%d variant or cuda-compat",
                        op->name, toolkit / 1000, version / 1000, version % 1000 / 10,
                        version / 1000);
     if (target->kind == CF_TARGET_PTX && (unsigned)version < toolkit)
