@@ -3,6 +3,8 @@
 import contextlib
 import multiprocessing
 import os
+import signal
+import threading
 import time
 import traceback
 from multiprocessing.connection import wait
@@ -35,7 +37,8 @@ class Rank:
 
 
 def _main(body, rank, env, report):
-    os.environ.update({"COLLFORGE_IFNAME": "lo", "COLLFORGE_TIMEOUT": "60"}, **env)
+    os.environ.setdefault("COLLFORGE_TIMEOUT", "60")
+    os.environ.update(COLLFORGE_IFNAME="lo", **env)
     try:
         body(rank)
     except pytest.skip.Exception as skipped:
@@ -83,6 +86,12 @@ def fails(status, text):
         yield
     assert caught.value.status is collforge.Status[status], caught.value
     assert text in str(caught.value), caught.value
+
+
+def interrupt_soon(handler=signal.default_int_handler):
+    """Has a signal come while this thread waits."""
+    signal.signal(signal.SIGINT, handler)
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
 
 
 class OnlyDLPack:

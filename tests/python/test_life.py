@@ -1,7 +1,6 @@
 """Joining and leaving, signals, threads and forks."""
 
 import gc
-import os
 import shutil
 import signal
 import sys
@@ -12,7 +11,7 @@ import collforge
 import numpy as np
 import pytest
 from harness import run
-from python.ranks import FORK, each_of, fails
+from python.ranks import FORK, each_of, fails, interrupt_soon
 
 PROGRAM = """
 import collforge, numpy
@@ -86,19 +85,13 @@ def test_a_bad_option_on_one_rank_fails_init_on_all(option):
         assert e.value.status != collforge.Status.TIMEOUT
 
 
-def soon(handler):
-    """Has a signal come while this thread waits."""
-    signal.signal(signal.SIGINT, handler)
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-
-
 def test_ctrl_c_ends_the_wait_of_init():
     @each_of(2, COLLFORGE_TIMEOUT="1000")
     def _(me):
         # Each waits in a job of its own: one as rank 0, and one for it.
         made = collforge.unique_id()
         with pytest.raises(KeyboardInterrupt):
-            soon(signal.default_int_handler)
+            interrupt_soon()
             collforge.Comm(made, me.rank, 2)
 
 
@@ -115,7 +108,9 @@ def test_a_signal_handler_that_raises_ends_a_call_and_tells_the_others(raised):
         me.barrier()
         if me.rank == 0:
             with pytest.raises(raised):
-                soon(close_and_exit if raised is SystemExit else signal.default_int_handler)
+                interrupt_soon(
+                    close_and_exit if raised is SystemExit else signal.default_int_handler
+                )
                 total(comm)
         if me.rank == 1:
             with fails("ABORTED", "rank 0"):
@@ -131,7 +126,7 @@ def test_a_signal_handler_that_returns_leaves_the_call_alone():
     def _(me):
         with me.join() as comm:
             if me.rank == 0:
-                soon(lambda *arguments: me.barrier())
+                interrupt_soon(lambda *arguments: me.barrier())
             else:
                 me.barrier()
             assert total(comm) == 3
@@ -171,5 +166,21 @@ def test_a_forked_child_leaves_the_communicator_to_its_parent():
         if me.rank == 0:
             comms.clear()
         else:
-            with fails("PEER", "has left the communicator"):
+            with fails("PEER", "has left"):
                 total(comms[0])
+        me.barrier()
+
+
+def test_exit_does_not_wait_for_a_daemon_thread_in_a_call():
+    program = """
+import collforge, threading, time
+made, comms = collforge.unique_id(), []
+second = threading.Thread(target=lambda: comms.append(collforge.Comm(made, 1, 2)))
+second.start()
+first = collforge.Comm(made, 0, 2)
+second.join()
+threading.Thread(target=comms[0].allreduce, args=[bytearray(1)], daemon=True).start()
+time.sleep(0.3)
+first._handle.is_inherited = lambda: True  # or its end would end that call
+"""
+    assert run(sys.executable, "-c", program, timeout=100).stderr == ""

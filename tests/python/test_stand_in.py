@@ -1,5 +1,6 @@
 """The protocols of GPU arrays, on the stand-in driver, whose memory is the host's."""
 
+import contextlib
 import ctypes
 import functools
 import gc
@@ -14,7 +15,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from python import ranks
-from python.ranks import fails
+from python.ranks import fails, interrupt_soon
 
 DRIVER = str(Path(os.environ["CF_TEST_BUILD"], "tests/runtime/libcf_fake_cuda.so"))
 each_of = functools.partial(
@@ -175,6 +176,22 @@ def test_an_error_that_nobody_asked_for_is_not_lost():
         comm.allreduce(Interface(np.ones(1 + me.rank)))
         with pytest.warns(RuntimeWarning, match="count 2"):
             del comm
+
+
+@pytest.mark.parametrize("wait", ["sync", "close"])
+def test_ctrl_c_ends_the_wait_for_a_queued_call(wait):
+    @each_of(2, COLLFORGE_TIMEOUT="1000")
+    def _(me):
+        comm = me.join(device=0)
+        me.barrier()
+        if me.rank == 0:
+            comm.allreduce(Interface(np.ones(1)))
+            with pytest.raises(KeyboardInterrupt):
+                interrupt_soon()
+                getattr(comm, wait)()
+        me.barrier()
+        with fails("ABORTED", "rank 0") if me.rank else contextlib.nullcontext():
+            comm.close()
 
 
 def test_a_region_keeps_its_array():
