@@ -171,6 +171,10 @@ static bool has_pmix(const struct cf_scene *scene)
 
     if (name && starts_with(name, SLURM_NAMESPACE))
         return is_this_step(scene, name);
+    /* With no mpirun above it, Open MPI's MPI_Init starts a server for its process alone. */
+    if (strcmp(get_or(scene, "OMPI_MCA_ess", ""), "singleton") == 0 &&
+        !get(scene, "OMPI_COMM_WORLD_SIZE"))
+        return false;
     return name || get(scene, "PMIX_RANK");
 }
 

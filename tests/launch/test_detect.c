@@ -14,6 +14,7 @@
 #define STEP_PMI2 "PMI_FD=9 PMI_JOBID=7.2 PMI_RANK=1 PMI_SIZE=4 " STEP
 #define PTY "SLURM_PTY_PORT=4000 SLURM_PROCID=0 "
 #define MPIRUN "PMIX_NAMESPACE=123 PMIX_RANK=2 OMPI_COMM_WORLD_SIZE=3 "
+#define SINGLETON "PMIX_NAMESPACE=123 PMIX_RANK=0 OMPI_MCA_ess=singleton "
 #define HYDRA "PMI_FD=6 PMI_RANK=4 PMI_SIZE=5 MPI_LOCALNRANKS=5 "
 #define MASTER "MASTER_ADDR=head MASTER_PORT=29500 "
 #define BY_HAND "RANK=5 WORLD_SIZE=6 " MASTER
@@ -130,6 +131,17 @@ TEST(stale_variables_do_not)
         {STEP "RANK=0 WORLD_SIZE=4 " MASTER, "slurm 1/4"},
         {STEP "RANK=0 WORLD_SIZE=1", "slurm 1/4"},
         {MPIRUN "RANK=0 WORLD_SIZE=2 " MASTER, "pmix 2/3"},
+    };
+
+    check(rows, CF_COUNT_OF(rows), plain);
+}
+
+TEST(an_mpi_that_started_alone_is_no_launcher)
+{
+    static const struct row rows[] = {
+        {SINGLETON, "none 0/1"},        {SINGLETON BY_HAND, "torch 5/6"},
+        {SINGLETON STEP, "slurm 1/4"},  {SINGLETON "MV2_COMM_WORLD_SIZE=2", "mpirun_rsh"},
+        {MPIRUN SINGLETON, "pmix 2/3"}, {STEP_PMIX SINGLETON, "pmix 1/4"},
     };
 
     check(rows, CF_COUNT_OF(rows), plain);
@@ -254,6 +266,7 @@ int main(void)
         cmocka_unit_test(one_launcher),
         cmocka_unit_test(the_inner_launcher_counts),
         cmocka_unit_test(stale_variables_do_not),
+        cmocka_unit_test(an_mpi_that_started_alone_is_no_launcher),
         cmocka_unit_test(a_command_at_the_prompt_of_srun_pty_is_alone),
         cmocka_unit_test(a_batch_script_that_a_step_submitted_is_alone),
         cmocka_unit_test(a_job_that_cannot_join_is_an_error),

@@ -86,6 +86,16 @@ def test_after_mpi_finalize(jobs, launcher, before):
         assert output[2:] == joined(2, times=len(before))
 
 
+@pytest.mark.parametrize("mpi", ["ompi", "mpich"])
+def test_ranks_whose_mpi_started_alone_are_still_one_job(jobs, mpi):
+    job = {"WORLD_SIZE": 2, "MASTER_ADDR": "localhost", "MASTER_PORT": free_port()}
+    job["COLLFORGE_JOIN_DIR"] = jobs.home
+    command = [program(mpi), "init", "join", "count", "finalize"]
+    folders = [jobs.temporary, jobs.home]
+    ranks = [jobs.start(*command, RANK=rank, TMPDIR=folders[rank], **job) for rank in range(2)]
+    assert lines(*ranks) == joined(2) + ["mpi: 1 ranks"] * 2
+
+
 def test_halves_of_the_world_through_mpi_allgather(jobs, launcher):
     output = jobs.run(
         *launcher.command, "-n", 3, program(launcher.mpi), "init", "halves", "finalize"
