@@ -146,18 +146,33 @@ static cf_status call_hub(struct join *join)
     return cause ? fail_to_call(join, cause) : take_link(join->bootstrap, &call.reply);
 }
 
+/*
+ * The others call an agreed address whichever interface is named. So that interface is the place to
+ * listen only if it has this address, or keeps the job on its node.
+ */
+static bool is_confined(const struct join *join)
+{
+    const struct cf_id *id = &join->bootstrap->id;
+
+    return !id->network && join->named &&
+           (!join->own.version || cf_address_is_loopback(&join->own) ||
+            cf_address_equal(&join->own, &id->address));
+}
+
 /* A host's own name often resolves to 127.0.1.1, and a number may be a translated address. */
 static int listen_on_tcp(const struct join *join, struct cf_address *address)
 {
     const struct cf_id *id = &join->bootstrap->id;
+    bool is_exact = id->network || is_confined(join);
     int listener = -1;
 
-    *address = !id->network && join->named ? join->own : id->address;
+    *address = is_confined(join) ? join->own : id->address;
     address->port = id->address.port;
     errno = EADDRNOTAVAIL;
-    if (address->version && (id->network || join->named || !id->by_name))
+    if (address->version &&
+        (is_exact || !id->by_name || (join->named && !cf_address_is_loopback(address))))
         listener = cf_tcp_listen(address);
-    if (listener >= 0 || errno != EADDRNOTAVAIL || id->network || join->named ||
+    if (listener >= 0 || errno != EADDRNOTAVAIL || is_exact ||
         (!id->by_name && cf_address_is_loopback(address)))
         return listener;
     *address = (struct cf_address){.version = 6, .port = id->address.port};

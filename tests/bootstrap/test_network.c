@@ -215,6 +215,27 @@ static void an_agreed_id_is_heard_whatever_its_name_resolves_to(void **state)
     ranks_expect(meeting_run(2, RANK_THREADS), 1, CF_ERROR_TIMEOUT, "listens on 127.0.0.1:4000");
 }
 
+static void an_agreed_id_is_heard_off_the_named_interface(void **state)
+{
+    static const char *const own_addresses[] = {"10.9.0.1", "10.9.0.1", "127.0.1.1"};
+    unsigned char key[CF_ID_KEY_SIZE];
+    struct cf_id id;
+
+    (void)state;
+    add_cable("eth0", "10.9.0.1/24", "10.9.0.2/24");
+    add_cable("ib0", "10.8.0.1/24", "10.8.0.2/24");
+    assert_int_equal(cf_random_fill(key, sizeof key), CF_OK);
+    assert_int_equal(cf_id_agree("10.9.0.1", 4000, key, &id), CF_OK);
+    for (size_t i = 0; i < CF_COUNT_OF(own_addresses); i++) {
+        plan("01", 0, "ib0");
+        meeting_set_id(&id);
+        meeting_set_then(dial_two_nodes);
+        assert_int_equal(cf_id_agree(own_addresses[i], 4000, key, &guests[0].id), CF_OK);
+        guests[0].id.by_name = i > 0;
+        expect_meeting(2, CF_OK, "");
+    }
+}
+
 static void one_host_id_in_two_namespaces_is_refused(void **state)
 {
     static const char *const places[] = {"001", "011"};
@@ -338,6 +359,7 @@ int main(void)
         IN_NEW_SPACES(the_best_interface_is_chosen),
         IN_NEW_SPACES(namespaces_are_nodes_and_meet_over_either_ip),
         IN_NEW_SPACES(an_agreed_id_is_heard_whatever_its_name_resolves_to),
+        IN_NEW_SPACES(an_agreed_id_is_heard_off_the_named_interface),
         IN_NEW_SPACES(one_host_id_in_two_namespaces_is_refused),
         IN_NEW_SPACES(a_hopeless_address_fails_before_the_timeout),
         IN_NEW_SPACES(rank_0_must_run_where_the_id_was_made),
