@@ -74,7 +74,15 @@ static cf_status join_by_secret(const struct attempt *attempt)
     struct cf_id id;
     cf_status status = cf_secret_id(&attempt->launch, &attempt->wishes.settings, &id);
 
-    return status == CF_OK ? join(attempt, &id) : status;
+    if (status == CF_OK)
+        status = join(attempt, &id);
+    /* To each other, ranks with different secrets are strangers, and so look absent. */
+    if (status == CF_ERROR_TIMEOUT)
+        return cf_fail(status,
+                       "%s. COLLFORGE_SECRET must be the same on all ranks, and rank 0 must be on "
+                       "MASTER_ADDR or, without that, on the step's first node",
+                       cf_last_error());
+    return status;
 }
 
 static cf_status join_by_folder(const struct attempt *attempt)

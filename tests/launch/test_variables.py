@@ -196,7 +196,8 @@ def test_another_secret_does_not_get_in(jobs):
     jobs.variables |= {"COLLFORGE_SECRET": SECRET, "COLLFORGE_PORT": free_port()}
     first = start(jobs, 0, 2)
     wait_until(lambda: is_listening(jobs.variables["COLLFORGE_PORT"]))
-    assert_failed(lines(start(jobs, 1, 2, COLLFORGE_SECRET=SECRET[::-1], COLLFORGE_TIMEOUT=0.5)), 1)
+    stranger = start(jobs, 1, 2, COLLFORGE_SECRET=SECRET[::-1], COLLFORGE_TIMEOUT=0.5)
+    assert_failed(lines(stranger), 1, "COLLFORGE_SECRET must be the same on all ranks")
     assert lines(first, start(jobs, 1, 2)) == joined(2)
 
 
