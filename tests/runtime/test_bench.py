@@ -220,3 +220,9 @@ def test_ranks_is_for_no_job_of_several_tasks():
         assert result.returncode == 2
         assert "leave out --ranks" in result.stderr
     assert job(1, "gather", *flags)[0].returncode == 0
+
+
+def test_a_failure_shows_though_the_caller_ignores_its_children(spoiled):
+    shell = ["bash", "-c", 'trap "" CHLD; exec "$@"', "-"]
+    flags = ["--memory=host", "--ranks=2", "--max=8"]
+    run(*shell, BENCH, "allreduce", *flags, env=spoiled, status=1, timeout=100)

@@ -248,6 +248,8 @@ int cf_team_run_placed(int ranks, bool threads, const int *nodes, cf_team_body b
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
     pthread_barrier_init(&board->barrier, &shared, (unsigned)ranks);
+    /* If the program's parent ignores it, ranks leave no status. */
+    signal(SIGCHLD, SIG_DFL);
     fflush(NULL);
     for (; member.rank < processes; member.rank++)
         children[member.rank] = start_process((struct runner){member, body, context});
