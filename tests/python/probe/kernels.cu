@@ -1,0 +1,4 @@
+/* Never launched: the tests call this op on host memory. */
+extern "C" __global__ void probe()
+{
+}
