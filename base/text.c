@@ -79,3 +79,41 @@ bool cf_text_to_bytes(const char *text, uint64_t *bytes)
     }
     return rest && (*rest == '\0' || strcasecmp(rest, "B") == 0);
 }
+
+size_t cf_utf8_length(const char *text)
+{
+    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    size_t length = 0;
+
+    while (length < 5 && (bytes[0] << length & 0x80))
+        length++;
+    if (length < 2 || length > 4)
+        return length == 0;
+
+    uint32_t code = bytes[0] & 0x7FU >> length;
+
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3FU);
+    }
+    if (code < lowest[length] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF))
+        return 0;
+    return length;
+}
+
+size_t cf_json_escape(const char *text, char escaped[CF_JSON_CHARACTER_MAX])
+{
+    size_t length = cf_utf8_length(text);
+
+    if (length == 0)
+        snprintf(escaped, CF_JSON_CHARACTER_MAX, "\\ufffd");
+    else if (*text == '"' || *text == '\\')
+        snprintf(escaped, CF_JSON_CHARACTER_MAX, "\\%c", *text);
+    else if ((unsigned char)*text < ' ')
+        snprintf(escaped, CF_JSON_CHARACTER_MAX, "\\u%04x", (unsigned char)*text);
+    else
+        snprintf(escaped, CF_JSON_CHARACTER_MAX, "%.*s", (int)length, text);
+    return length ? length : 1;
+}

@@ -32,4 +32,15 @@ bool cf_text_to_number(const char *text, uint64_t *number);
 /* The same with an optional K, M or G (powers of 1024), which "B" or "iB" may follow. */
 bool cf_text_to_bytes(const char *text, uint64_t *bytes);
 
+/* The bytes in the UTF-8 character at `text`, or 0 if it is not valid. */
+size_t cf_utf8_length(const char *text);
+
+#define CF_JSON_CHARACTER_MAX 8
+
+/*
+ * Writes the character at `text` as it stands in a JSON string, and returns how many bytes it had.
+ * A byte that is not UTF-8 becomes U+FFFD.
+ */
+size_t cf_json_escape(const char *text, char escaped[CF_JSON_CHARACTER_MAX]);
+
 #endif

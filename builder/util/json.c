@@ -3,44 +3,16 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-size_t cf_utf8_length(const char *text)
-{
-    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-    size_t length = 0;
-
-    while (length < 5 && (bytes[0] << length & 0x80))
-        length++;
-    if (length < 2 || length > 4)
-        return length == 0;
-
-    uint32_t code = bytes[0] & 0x7FU >> length;
-
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3FU);
-    }
-    if (code < lowest[length] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF))
-        return 0;
-    return length;
-}
+#include "base/text.h"
 
 static void add_quoted(struct cf_buffer *buffer, const char *text)
 {
     cf_buffer_printf(buffer, "\"");
     while (*text) {
-        size_t length = cf_utf8_length(text);
+        char escaped[CF_JSON_CHARACTER_MAX];
 
-        if (length == 0)
-            cf_buffer_printf(buffer, "\\ufffd");
-        else if (*text == '"' || *text == '\\')
-            cf_buffer_printf(buffer, "\\%c", *text);
-        else if ((unsigned char)*text < ' ')
-            cf_buffer_printf(buffer, "\\u%04x", (unsigned)*text);
-        else
-            cf_buffer_add(buffer, text, length);
-        text += length ? length : 1;
+        text += cf_json_escape(text, escaped);
+        cf_buffer_printf(buffer, "%s", escaped);
     }
     cf_buffer_printf(buffer, "\"");
 }

@@ -31,7 +31,4 @@ void cf_json_targets(struct cf_json *json, const char *key, const struct cf_targ
 /* Writes the text and a newline to stdout. */
 void cf_json_print(const struct cf_json *json);
 
-/* The bytes in the UTF-8 character at `text`, or 0 if it is not valid. */
-size_t cf_utf8_length(const char *text);
-
 #endif
