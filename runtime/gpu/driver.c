@@ -57,9 +57,8 @@ static cf_status load(const struct cf_libcuda *choice, bool *absent)
     cf_status status = cf_libcuda_load(choice, &library);
 
     if (status != CF_OK) {
-        *absent = choice->source == CF_LIBCUDA_STUB ? !choice->kernel.parts[0]
-                                                    : choice->source == CF_LIBCUDA_SYSTEM &&
-                                                          strcmp(choice->path, CF_LIBCUDA) == 0;
+        *absent = choice->source == CF_LIBCUDA_NONE ||
+                  (choice->source == CF_LIBCUDA_STUB && !choice->kernel.parts[0]);
         return status;
     }
     status = resolve(library, choice->path);

@@ -38,6 +38,7 @@ struct cf_libcuda_node {
 };
 
 enum cf_libcuda_source {
+    CF_LIBCUDA_NONE, /* no file was found, so only the loader can tell */
     CF_LIBCUDA_SYSTEM,
     CF_LIBCUDA_COMPAT,
     CF_LIBCUDA_SETTING,

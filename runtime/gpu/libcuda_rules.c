@@ -245,6 +245,7 @@ void cf_libcuda_decide(const struct cf_libcuda_node *node, unsigned needed,
         else
             SAY(choice, "forward compatibility: the system has none for its kernel driver");
     } else if (!file) {
+        choice->source = CF_LIBCUDA_NONE;
         SAY(choice, "none is on the library path");
     } else if (file->is_stub) {
         choice->source = CF_LIBCUDA_STUB;

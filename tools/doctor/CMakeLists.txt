@@ -3,7 +3,9 @@
 add_library(cf_runtime_parts STATIC)
 target_link_libraries(cf_runtime_parts PUBLIC cf_runtime)
 
-add_executable(collforge-doctor adapters.c apart.c fit.c gpus.c main.c node.c package.c)
+add_executable(collforge-doctor
+    adapters.c apart.c collective.c exec.c fit.c gpus.c job.c json.c launcher.c library.c main.c
+    node.c package.c report.c summary.c)
 if(COLLFORGE_USE_IB)
     target_sources(collforge-doctor PRIVATE verbs.c)
 endif()

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "tools/doctor/apart.h"
+#include "tools/doctor/collective.h"
 
 /* Enough for the driver to compile PTX, and less than anyone would wait for COLLFORGE_TIMEOUT. */
 #define PATIENCE_NS (120 * CF_SECOND)
@@ -32,6 +33,15 @@ struct cf_node *cf_node_open(void)
     if (cf_package_read(&node->package) != CF_OK)
         cf_node_unfit(node, cf_last_error());
     return node;
+}
+
+void cf_node_examine(struct cf_node *node)
+{
+    cf_node_ask_driver(node);
+    cf_node_list_ports(node);
+    cf_node_try_ports(node);
+    if (node->has_library)
+        cf_collective_run_on_node(node);
 }
 
 void cf_node_find(struct cf_node *node, bool is_problem, const char *format, ...)

@@ -52,6 +52,7 @@ struct cf_node {
     struct cf_settings settings;
     uint64_t patience_ns; /* for one collective, with its init */
     struct cf_package package;
+    bool has_library; /* cf_library is open */
 
     struct cf_libcuda libcuda;
     bool has_driver; /* it has started */
@@ -72,6 +73,9 @@ struct cf_node {
 
 /* node.c: reads the settings and the package. Whatever fails is a finding. */
 struct cf_node *cf_node_open(void);
+
+/* Looks at everything, and runs the collectives. */
+void cf_node_examine(struct cf_node *node);
 
 /* The text names the cause and the remedy. */
 void cf_node_find(struct cf_node *node, bool is_problem, const char *format, ...) CF_PRINTF(3, 4);
@@ -98,5 +102,8 @@ void cf_node_try_ports(struct cf_node *node);
 
 /* fit.c: writes the line of --fit. */
 void cf_node_print_fit(const struct cf_node *node);
+
+/* exec.c: returns only on failure, with the exit status. */
+int cf_node_exec(struct cf_node *node, char **command);
 
 #endif
