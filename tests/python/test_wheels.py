@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import sys
 import sysconfig
 import venv
@@ -45,7 +46,13 @@ class Environment:
         """Returns the wheel collforge that the build has made too."""
         assert "collforge build --cuda" in self.run("python", "-c", GATHER, status=1).stderr
         flags = ["--archs=9.0", "--ib=off", "--package=wheel", f"--cuda={toolkit().parents[1]}"]
-        self.run("collforge", "build", *flags, f"--ops={ops}", timeout=1500)
+        # The second route compiles the same sources as the first.
+        cache = {
+            "CMAKE_C_COMPILER_LAUNCHER": shutil.which("ccache"),
+            "CCACHE_DIR": self.folder.with_name("ccache"),
+            "CCACHE_BASEDIR": self.folder,
+        }
+        self.run("collforge", "build", *flags, f"--ops={ops}", env=cache, timeout=1500)
         self.install(*self.folder.glob("dist/*_cu*.whl"))
         assert self.run("python", "-c", GATHER).stdout == f"cu{cuda_major()}-noib [5, 6] 0\n"
 
