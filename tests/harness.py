@@ -17,6 +17,8 @@ STEERING = re.compile(
     r"COLLFORGE_(?!CACHE$|OFFLINE$).*|.*IGNORE_CUDA_DETECTION|TORCH_CUDA_ARCH_LIST|CUDAARCHS"
     r"|NVCC_GENCODE|CMAKE_BUILD_PARALLEL_LEVEL|NINJA_STATUS"
 )
+# For builds whose speed at run time is of no interest: it saves most of the compiler's time.
+QUICK = {"CFLAGS": "-DCF_ONE_REDUCTION_LOOP"}
 KERNEL = 'extern "C" __global__ void k(float *p) { *p = VALUE; }\n'
 
 

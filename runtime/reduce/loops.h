@@ -183,8 +183,11 @@ CF_INLINE void reduce_group(const cf_combine *job, cf_dtype type, cf_redop redop
     }
 }
 
-/* A copy for each type and reduction takes minutes to instrument, so sanitizers get one for all. */
-#ifdef __SANITIZE_ADDRESS__
+/*
+ * A copy for each type and reduction is slow to compile and takes minutes to instrument, so
+ * sanitizers and the tests of the build get one for all.
+ */
+#if defined(__SANITIZE_ADDRESS__) || defined(CF_ONE_REDUCTION_LOOP)
 #define SPECIALISED static __attribute__((noinline))
 #else
 #define SPECIALISED CF_INLINE

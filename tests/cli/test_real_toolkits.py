@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILDER,
+    QUICK,
     collforge,
     collforge_json,
     copy_source,
@@ -139,6 +140,7 @@ def test_a_plain_user_fetches_then_builds_with_no_network_from_a_moved_cache(hom
     if run(*no_network, "true", status=None).returncode:
         pytest.skip("this user cannot create namespaces")
     env = {"HOME": home, "TMPDIR": "/tmp", **dict.fromkeys(["XDG_CACHE_HOME", "COLLFORGE_CACHE"])}
+    env.update(QUICK)
     env["PATH"] = path_without_build_tools(home / "path")
     builder = [*user, home / "bin/collforge"]
     flags = ["--cuda=12.9", "--archs=7.0", "--ops=my_op", "--ib=off"]

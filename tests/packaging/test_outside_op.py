@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 from harness import (
+    QUICK,
     SOURCE,
     collforge,
     compile_steps,
@@ -43,7 +44,7 @@ class Runtime:
             *hidden,
             *["cmake", "-S", self.source, "-B", self.build, "-G", "Ninja", "-DCOLLFORGE_WERROR=ON"],
             *["-DCMAKE_BUILD_TYPE=None", "-DCOLLFORGE_USE_IB=OFF", f"-DCOLLFORGE_CUDA={toolkit()}"],
-            env={"TORCH_CUDA_ARCH_LIST": "8.0"},
+            env={**QUICK, "TORCH_CUDA_ARCH_LIST": "8.0"},
         )
         run(*hidden, "cmake", "--build", self.build)
         run("cmake", "--install", self.build, "--prefix", self.prefix)
@@ -71,9 +72,9 @@ def work(tmp_path_factory):
     return folder
 
 
-def build(folder, *flags, archs="8.0;9.0", **options):
+def build(folder, *flags, archs="8.0;9.0", env=QUICK):
     ops = f"--ops=my-op,{EXAMPLE}"
-    return collforge("build", ops, "--ib=off", "--archs", archs, *flags, cwd=folder, **options)
+    return collforge("build", ops, "--ib=off", "--archs", archs, *flags, cwd=folder, env=env)
 
 
 def exported(library):
@@ -190,8 +191,9 @@ def test_host_code_is_rebuilt_only_for_a_change(work, tmp_path):
     os.utime(write(work / "my-op/exports.map", "{ global: cf_older; local: *; };"), (1000, 1000))
     assert compiled() == []
     assert exported(*work.glob("build/host/*/lib/libcollforge_my_op.so")) == ["cf_older"]
-    assert "comm.c.o" in compiled(env={"CFLAGS": "-DANOTHER"})
-    env = {"CFLAGS": "-DANOTHER", "C_INCLUDE_PATH": tmp_path}
+    another = {"CFLAGS": f"{QUICK['CFLAGS']} -DANOTHER"}
+    assert "comm.c.o" in compiled(env=another)
+    env = {**another, "C_INCLUDE_PATH": tmp_path}
     assert "comm.c.o" in build(work, "--package=tgz", "--out", tmp_path, env=env).stderr
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    QUICK,
     SOURCE,
     collforge,
     compile_steps,
@@ -33,7 +34,7 @@ CPU = platform.machine()
 DEB_CPU = {"x86_64": "amd64", "aarch64": "arm64"}[CPU]
 OPS = sorted(path.parent.name for path in SOURCE.glob("ops/*/op.ini"))
 TARGETS = ["sm_80", "sm_90", "compute_90"]
-LIST = {"TORCH_CUDA_ARCH_LIST": "7.0;8.0;9.0+PTX", "IGNORE_CUDA_DETECTION": "1"}
+LIST = {**QUICK, "TORCH_CUDA_ARCH_LIST": "7.0;8.0;9.0+PTX", "IGNORE_CUDA_DETECTION": "1"}
 PROGRAM = """
 #include <collforge.h>
 #include <stdio.h>

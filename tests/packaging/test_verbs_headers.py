@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILDER,
+    QUICK,
     SOURCE,
     collforge_json,
     hiding_verbs_headers,
@@ -46,7 +48,7 @@ class Machine:
         need_namespaces()
         self.folder = folder
         self.env = dict.fromkeys(["CMAKE_PREFIX_PATH", "CPATH", "C_INCLUDE_PATH"])
-        self.env["COLLFORGE_CACHE"] = folder / "cache"
+        self.env.update(QUICK, COLLFORGE_CACHE=folder / "cache")
 
     def run(self, *command, env=None, **options):
         env = {**self.env, **(env or {})}
@@ -150,6 +152,18 @@ def test_off_builds_without_them_and_on_with_fetched_ones(machine):
         return found
 
     assert verbs_references(library("off", "noib")) == set()
+
+    # The cache has no sysroot either, so that was built against the local glibc, and says so.
+    versions = run(
+        "readelf",
+        "--version-info",
+        *machine.folder.glob("*/cu*-noib/[bl]i[nb]*/*forge*"),
+        status=None,
+    )
+    newest = max(map(int, re.findall(r"GLIBC_2\.(\d+)", versions.stdout)))
+    index = json.loads((machine.folder / "dist/index.json").read_text())
+    assert [file["glibc"] for file in index["files"] if "-noib-" in file["name"]] == [f"2.{newest}"]
+    machine.env["COLLFORGE_SYSROOT"] = "none"
 
     fetched = machine.collforge("fetch", "--package=tgz", status=None)
     if fetched.returncode == 1 and "fetch" in fetched.stderr.splitlines()[-1]:
