@@ -2,11 +2,32 @@
 # rules about targets, and compiles all of a file's targets in one step.
 include_guard(GLOBAL)
 
+set(CMAKE_CUDA_COMPILER_LAUNCHER "$ENV{CMAKE_CUDA_COMPILER_LAUNCHER}" CACHE STRING
+    "A program to put in front of nvcc, such as ccache")
+
+# One step from an op's source to `file`, PTX or a cubin. Uses the variables of cf_add_fatbin().
+function(cf_compile_kernels file arch target)
+    cmake_path(GET file FILENAME leaf)
+    string(REGEX REPLACE "^.*\\." "-" mode "${leaf}")
+    if(CMAKE_CUDA_COMPILER_LAUNCHER)
+        list(PREPEND mode -c) # nvcc needs none, but ccache takes a command without it for linking
+    endif()
+    # nvcc does not escape spaces in the name of a dependency file's target, hence -MT.
+    add_custom_command(OUTPUT "${file}"
+        COMMAND ${CMAKE_CUDA_COMPILER_LAUNCHER} ${nvcc} ${includes} ${mode}
+            "-gencode=arch=compute_${arch},code=${target}"
+            -MD -MF "${file}.d" -MT ${name}.device/${leaf} "${${op}_KERNELS}" -o "${file}"
+        COMMAND "${CF_BUILDER}" cmake-check --op ${name} "${file}"
+        DEPENDS "${${op}_KERNELS}" "${stamp}" DEPFILE "${file}.d"
+        COMMENT "Compiling ${name} for ${target}" ${options})
+endfunction()
+
 # Makes the target NAME-fatbin, which writes FOLDER/NAME.fatbin. Reads the plan's variables,
 # CF_BUILDER and CF_PUBLIC_INCLUDE_DIRS.
 #
 # Each architecture is one step from source to PTX, and each cubin one step from that PTX, so a
-# cubin and the PTX of one architecture share the slow half of the work.
+# cubin and the PTX of one architecture share the slow half of the work. Launchers cache no step
+# that starts from PTX, so with one each cubin comes from the source, and has the same bytes.
 function(cf_add_fatbin name folder)
     set(op CF_OP_${name})
     set(work "${CMAKE_CURRENT_BINARY_DIR}/${name}.device")
@@ -30,18 +51,13 @@ function(cf_add_fatbin name folder)
     endif()
 
     set(architectures ${${op}_TARGETS})
+    if(CMAKE_CUDA_COMPILER_LAUNCHER)
+        list(FILTER architectures INCLUDE REGEX "^compute_")
+    endif()
     list(TRANSFORM architectures REPLACE "^.*_" "")
     list(REMOVE_DUPLICATES architectures)
     foreach(arch IN LISTS architectures)
-        set(ptx "${work}/compute_${arch}.ptx")
-        # nvcc does not escape spaces in the name of a dependency file's target, hence -MT.
-        add_custom_command(OUTPUT "${ptx}"
-            COMMAND ${nvcc} ${includes} -ptx "-gencode=arch=compute_${arch},code=compute_${arch}"
-                -MD -MF "${ptx}.d" -MT ${name}.device/compute_${arch}.ptx
-                "${${op}_KERNELS}" -o "${ptx}"
-            COMMAND "${CF_BUILDER}" cmake-check --op ${name} "${ptx}"
-            DEPENDS "${${op}_KERNELS}" "${stamp}" DEPFILE "${ptx}.d"
-            COMMENT "Compiling ${name} for compute_${arch}" ${options})
+        cf_compile_kernels("${work}/compute_${arch}.ptx" ${arch} compute_${arch})
     endforeach()
 
     set(files "")
@@ -55,11 +71,15 @@ function(cf_add_fatbin name folder)
             continue()
         endif()
         set(cubin "${work}/${target}.cubin")
-        add_custom_command(OUTPUT "${cubin}"
-            COMMAND ${nvcc} -cubin "-gencode=arch=compute_${arch},code=${target}" "${ptx}"
-                -o "${cubin}"
-            COMMAND "${CF_BUILDER}" cmake-check "${cubin}"
-            DEPENDS "${ptx}" COMMENT "Assembling ${name} for ${target}" ${options})
+        if(CMAKE_CUDA_COMPILER_LAUNCHER)
+            cf_compile_kernels("${cubin}" ${arch} ${target})
+        else()
+            add_custom_command(OUTPUT "${cubin}"
+                COMMAND ${nvcc} -cubin "-gencode=arch=compute_${arch},code=${target}" "${ptx}"
+                    -o "${cubin}"
+                COMMAND "${CF_BUILDER}" cmake-check "${cubin}"
+                DEPENDS "${ptx}" COMMENT "Assembling ${name} for ${target}" ${options})
+        endif()
         list(APPEND files "${cubin}")
         list(APPEND images "--image3=kind=elf,sm=${arch},file=${target}.cubin")
     endforeach()

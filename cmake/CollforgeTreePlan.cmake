@@ -19,6 +19,7 @@ function(cf_build_builder folder)
             --unset=CMAKE_TOOLCHAIN_FILE
             "${CMAKE_COMMAND}" -S "${PROJECT_SOURCE_DIR}" -B "${folder}" -G "${CMAKE_GENERATOR}"
             "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}" ${compiler}
+            "-DCMAKE_C_COMPILER_LAUNCHER=${CMAKE_C_COMPILER_LAUNCHER}"
             -DCMAKE_BUILD_TYPE=None -DCOLLFORGE_BUILDER_ONLY=ON
         OUTPUT_VARIABLE log ERROR_VARIABLE log RESULT_VARIABLE result)
     if(result EQUAL 0)

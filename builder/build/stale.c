@@ -148,12 +148,16 @@ static struct cf_strings read_depfile(const struct sweep *sweep, const char *pat
     return inputs;
 }
 
-cf_status cf_stale_remove_ptx(struct cf_arena *arena, const char *folder)
+cf_status cf_stale_remove_kernels(struct cf_arena *arena, const char *folder)
 {
     struct cf_strings outputs = cf_path_glob(arena, folder, "*.device/*.ptx");
+    struct cf_strings cubins = cf_path_glob(arena, folder, "*.device/*.cubin.d");
     cf_status status = CF_OK;
     struct sweep sweep;
 
+    for (size_t i = 0; i < cubins.count; i++)
+        cf_strings_add(arena, &outputs,
+                       cf_copy(arena, cubins.items[i], strlen(cubins.items[i]) - strlen(".d")));
     begin(&sweep, arena, folder);
     for (size_t i = 0; status == CF_OK && i < outputs.count; i++) {
         struct cf_strings inputs = read_depfile(&sweep, cf_format(arena, "%s.d", outputs.items[i]));

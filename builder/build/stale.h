@@ -8,8 +8,8 @@
 
 #include "builder/util/arena.h"
 
-/* For the PTX files in the folder of a device build. */
-cf_status cf_stale_remove_ptx(struct cf_arena *arena, const char *folder);
+/* For what is compiled from source in the folder of a device build. */
+cf_status cf_stale_remove_kernels(struct cf_arena *arena, const char *folder);
 
 /* For the object files in the folder of a configured host build. */
 cf_status cf_stale_remove_objects(struct cf_arena *arena, const char *ninja, const char *folder);

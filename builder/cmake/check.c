@@ -12,6 +12,17 @@ static cf_status cut_short(const char *path)
     return cf_fail(CF_ERROR_SYSTEM, "%s is cut short or damaged: is the disk full?", path);
 }
 
+static cf_status no_kernel(struct cf_arena *arena, const char *op, const char *path)
+{
+    const char *name = cf_path_name(path);
+
+    return cf_fail(CF_ERROR_UNSUPPORTED,
+                   "the op %s holds no kernel for %s: its kernels file must define an extern "
+                   "\"C\" __global__ function for every target; where an #if leaves them out, "
+                   "say so with min_cc or max_cc in op.ini",
+                   op, cf_copy(arena, name, strcspn(name, ".")));
+}
+
 static bool last_function_ends(const char *ptx)
 {
     const char *last = NULL;
@@ -33,11 +44,7 @@ cf_status cf_check_ptx(struct cf_arena *arena, const char *op, const char *path)
     if (!strstr(text, "\n.target ") || !cf_ends_with(text, "\n") || !last_function_ends(text))
         return cut_short(path);
     if (!strstr(text, ".entry "))
-        return cf_fail(CF_ERROR_UNSUPPORTED,
-                       "the op %s holds no kernel for %s: its kernels file must define an extern "
-                       "\"C\" __global__ function for every target; where an #if leaves them out, "
-                       "say so with min_cc or max_cc in op.ini",
-                       op, cf_replace(arena, cf_path_name(path), ".ptx", ""));
+        return no_kernel(arena, op, path);
     return CF_OK;
 }
 
@@ -46,8 +53,9 @@ static bool table_fits(uint64_t offset, unsigned entries, unsigned entry_size, s
     return offset <= size && (uint64_t)entries * entry_size <= size - offset;
 }
 
-cf_status cf_check_cubin(struct cf_arena *arena, const char *path)
+cf_status cf_check_cubin(struct cf_arena *arena, const char *op, const char *path)
 {
+    static const char parameters[] = ".nv.constant0."; /* starts the name of a kernel's section */
     Elf64_Ehdr header;
     const char *data;
     size_t size;
@@ -62,6 +70,8 @@ cf_status cf_check_cubin(struct cf_arena *arena, const char *path)
     if (!table_fits(header.e_shoff, header.e_shnum, header.e_shentsize, size) ||
         !table_fits(header.e_phoff, header.e_phnum, header.e_phentsize, size))
         return cut_short(path);
+    if (op && !memmem(data, size, parameters, strlen(parameters)))
+        return no_kernel(arena, op, path);
     return CF_OK;
 }
 

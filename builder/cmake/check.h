@@ -4,11 +4,11 @@
 
 #include "builder/util/arena.h"
 
-/* Whole PTX that holds a kernel. A cubin is made of its PTX, so it has the same kernels. */
+/* Whole PTX that holds a kernel. */
 cf_status cf_check_ptx(struct cf_arena *arena, const char *op, const char *path);
 
-/* A whole ELF file. */
-cf_status cf_check_cubin(struct cf_arena *arena, const char *path);
+/* A whole ELF file. One compiled from source comes with its `op`, and must hold a kernel. */
+cf_status cf_check_cubin(struct cf_arena *arena, const char *op, const char *path);
 
 /* A whole fatbin with exactly the `targets`, written as "sm_80 compute_90". */
 cf_status cf_check_fatbin(struct cf_arena *arena, const char *path, const char *targets);

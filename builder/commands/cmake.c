@@ -64,7 +64,7 @@ cf_status cf_command_cmake_check(struct cf_context *context)
     if (options->op && cf_ends_with(file, ".ptx"))
         status = cf_check_ptx(context->arena, options->op, file);
     else if (cf_ends_with(file, ".cubin"))
-        status = cf_check_cubin(context->arena, file);
+        status = cf_check_cubin(context->arena, options->op, file);
     else if (options->archs && cf_ends_with(file, ".fatbin"))
         status = cf_check_fatbin(context->arena, file, options->archs);
     else

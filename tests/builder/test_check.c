@@ -39,7 +39,8 @@ TEST(a_library_must_hold_all_of_the_fatbin)
 
 TEST(half_a_header_is_no_cubin_or_fatbin)
 {
-    assert_int_equal(cf_check_cubin(&arena, scratch_file("cubin", "\177ELF")), CF_ERROR_SYSTEM);
+    assert_int_equal(cf_check_cubin(&arena, NULL, scratch_file("cubin", "\177ELF")),
+                     CF_ERROR_SYSTEM);
     assert_int_equal(cf_check_fatbin(&arena, scratch_file("fatbin", "\x50\xED\x55\xBA"), ""),
                      CF_ERROR_SYSTEM);
 }
