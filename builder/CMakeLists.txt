@@ -1,7 +1,7 @@
 add_library(cf_builder STATIC
     cli.c context.c options.c plan.c
     archs/detect.c archs/dialect.c archs/filter.c archs/list.c archs/source.c
-    build/index.c build/leftovers.c build/publish.c build/request.c build/stale.c
+    build/index.c build/leftovers.c build/pack.c build/publish.c build/request.c build/stale.c
     build/steps.c build/tools.c
     cmake/check.c cmake/plan_file.c
     commands/archs.c commands/build.c commands/cmake.c commands/index.c commands/new.c

@@ -28,7 +28,7 @@ static const struct flag {
     {"--ops", LIST, "NAME|DIR,...", FIELD(ops), "the ops to build (all built-in ones)"},
     {"--format", SINGLE, "FORMAT", FIELD(format), "targets, nvcc, cmake or torch (targets)"},
     {"--ib", LIST, "on,off", FIELD(ib), "build with InfiniBand, without, or both (both)"},
-    {"--cpu", LIST, "CPU,...", FIELD(cpu), "x86_64, aarch64; this version has only the local one"},
+    {"--cpu", LIST, "CPU,...", FIELD(cpu), "x86_64, aarch64; the default is this machine's"},
     {"--package", LIST, "FORMAT,...", FIELD(package), "wheel, rpm, deb, tgz, or none (all four)"},
     {"--mpi", SINGLE, "MPICC", FIELD(mpi), "the MPI adapter; not in this version"},
     {"--release", SINGLE, "N", FIELD(release), "the package release (1)"},

@@ -23,7 +23,6 @@ endfunction()
 
 # The linker gets borrowed objects on one side of the target's own. Sorting the sources by scope in
 # every build keeps their order, so a variant has the same bytes whether it is built alone or not.
-# An object library is followed by the targets that link it.
 function(cf_reuse_objects target)
     get_target_property(type ${target} TYPE)
     get_target_property(folder ${target} SOURCE_DIR)
@@ -44,8 +43,10 @@ function(cf_reuse_objects target)
 
     if(type STREQUAL OBJECT_LIBRARY)
         set_property(TARGET ${target} PROPERTY SOURCES ${own_CPU} ${own_TOOLKIT} ${own_VARIANT})
-        foreach(user IN LISTS ARGN)
-            set_property(TARGET ${user} APPEND PROPERTY SOURCES ${borrowed_CPU} ${borrowed_TOOLKIT})
+        # Like its own objects, they go only to the targets that link it directly.
+        set(direct "$<IN_LIST:${target},$<TARGET_PROPERTY:LINK_LIBRARIES>>")
+        foreach(object IN LISTS borrowed_CPU borrowed_TOOLKIT)
+            set_property(TARGET ${target} APPEND PROPERTY INTERFACE_SOURCES "$<${direct}:${object}>")
         endforeach()
     else()
         set_property(TARGET ${target} PROPERTY SOURCES
@@ -57,4 +58,4 @@ endfunction()
 cf_reuse_objects(cf_base)
 cf_reuse_objects(cf_builder)
 cf_reuse_objects(cf_kit)
-cf_reuse_objects(cf_runtime collforge cf_runtime_parts)
+cf_reuse_objects(cf_runtime)

@@ -1,12 +1,12 @@
 #include "builder/build/steps.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "builder/archs/dialect.h"
+#include "builder/build/pack.h"
 #include "builder/build/stale.h"
 #include "builder/cmake/check.h"
 #include "builder/cmake/plan_file.h"
@@ -18,8 +18,7 @@ struct build {
     struct cf_arena *arena;
     const struct cf_request *request;
     const struct cf_tools *tools;
-    const char *staging; /* where CPack works */
-    struct cf_strings cpack_environment;
+    struct cf_packer *packer;
     struct cf_results *results;
 };
 
@@ -48,8 +47,12 @@ struct project {
 /* All that CMake reads on its first run only. */
 static const char *first_run_inputs(const struct build *build, const struct project *project)
 {
-    static const char *const variables[] = {"CC", "CFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE",
-                                            "CMAKE_C_COMPILER_LAUNCHER"};
+    static const char *const variables[] = {"CC",
+                                            "CFLAGS",
+                                            "LDFLAGS",
+                                            "CMAKE_TOOLCHAIN_FILE",
+                                            "CMAKE_C_COMPILER_LAUNCHER",
+                                            "CMAKE_CUDA_COMPILER_LAUNCHER"};
     const char *cc = cf_program_find(build->arena, "cc");
     struct cf_buffer text = {.arena = build->arena};
 
@@ -100,7 +103,7 @@ static cf_status run_ninja(const struct build *build, const struct project *proj
 static cf_status remove_stale(const struct build *build, const struct project *project)
 {
     return project->device
-               ? cf_stale_remove_ptx(build->arena, project->folder)
+               ? cf_stale_remove_kernels(build->arena, project->folder)
                : cf_stale_remove_objects(build->arena, build->tools->ninja, project->folder);
 }
 
@@ -170,67 +173,27 @@ static cf_status build_device(const struct build *build, const struct cf_build_p
     return status == CF_OK ? collect_fatbins(build, plan) : status;
 }
 
-static cf_status pack(const struct build *build, const char *config,
-                      const struct cf_package_format *format)
+/* The builder is alike in all variants for a CPU, and the source in all: the first packs them. */
+static void order_builder(const struct build *build, const struct cf_variant *variant,
+                          const char *folder)
 {
     struct cf_arena *arena = build->arena;
-    const char *folder = cf_format(arena, "%s/%zu", build->staging, build->results->count);
-    const char *beside = cf_path_join(arena, cf_path_parent(arena, build->tools->cmake), "cpack");
-    const struct cf_process process = {
-        .argv = CF_ARGV(cf_path_is_program(beside) ? beside : "cpack", "--config", config, "-G",
-                        format->generator, "-B", folder),
-        .folder = build->staging,
-        .environment = build->cpack_environment.items,
-    };
-    mode_t users_mask = umask(022); /* a DEB records the modes of CPack's own files */
-    cf_status status = cf_process_run_quietly(arena, &process);
-    struct cf_strings files =
-        cf_path_glob(arena, folder, cf_format(arena, "*%s", format->extension));
-
-    umask(users_mask);
-    if (status == CF_OK && files.count == 0)
-        return cf_fail(CF_ERROR_SYSTEM, "cpack made no %s file of %s", format->extension, config);
-    cf_strings_sort(&files);
-    for (size_t i = 0; i < files.count; i++)
-        cf_results_add(arena, build->results, cf_path_name(files.items[i]), files.items[i]);
-    return status;
-}
-
-static cf_status pack_all_formats(const struct build *build, const char *config)
-{
-    cf_status status = CF_OK;
-
-    for (size_t i = 0; status == CF_OK && i < CF_PACKAGE_FORMAT_COUNT; i++)
-        if (build->request->formats >> i & 1)
-            status = pack(build, config, &cf_package_formats[i]);
-    return status;
-}
-
-/* The builder is alike in all variants for a CPU, and the source in all, so the first packs them.
- */
-static cf_status pack_builder(const struct build *build, const struct cf_variant *variant,
-                              const char *folder)
-{
-    const struct cf_request *request = build->request;
     bool first = true;
 
-    for (const struct cf_variant *earlier = request->variants; earlier < variant; earlier++) {
+    for (const struct cf_variant *earlier = build->request->variants; earlier < variant;
+         earlier++) {
         if (cf_plan_has_runtime(earlier->plan) && strcmp(earlier->cpu, variant->cpu) == 0)
-            return CF_OK;
+            return;
         first = first && !cf_plan_has_runtime(earlier->plan);
     }
-
-    cf_status status =
-        pack_all_formats(build, cf_path_join(build->arena, folder, "CPackBuilderConfig.cmake"));
-
-    if (status == CF_OK && first && cf_request_wants_format(request, "tgz"))
-        status = pack(build, cf_path_join(build->arena, folder, "CPackSourceConfig.cmake"),
-                      &cf_package_formats[CF_PACKAGE_FORMAT_COUNT - 1]);
-    return status;
+    cf_packer_order(build->packer, cf_path_join(arena, folder, "CPackBuilderConfig.cmake"), NULL);
+    if (first)
+        cf_packer_order(build->packer, cf_path_join(arena, folder, "CPackSourceConfig.cmake"),
+                        "tgz");
 }
 
-static cf_status check_and_pack(const struct build *build, const struct cf_variant *variant,
-                                const char *folder)
+static cf_status check_and_order(const struct build *build, const struct cf_variant *variant,
+                                 const char *folder)
 {
     struct cf_arena *arena = build->arena;
     const struct cf_build_plan *plan = variant->plan;
@@ -247,13 +210,13 @@ static cf_status check_and_pack(const struct build *build, const struct cf_varia
             continue;
         status = cf_check_embedded(arena, library, fatbin_path(build, plan, op));
         if (status == CF_OK && !op->op->builtin)
-            status =
-                pack_all_formats(build, cf_format(arena, "%s/CPackConfig-%s.cmake", folder, name));
+            cf_packer_order(build->packer,
+                            cf_format(arena, "%s/CPackConfig-%s.cmake", folder, name), NULL);
     }
-    if (status == CF_OK && cf_plan_has_runtime(plan))
-        status = pack_all_formats(build, cf_path_join(arena, folder, "CPackConfig.cmake"));
-    if (status == CF_OK && cf_plan_has_runtime(plan))
-        status = pack_builder(build, variant, folder);
+    if (status == CF_OK && cf_plan_has_runtime(plan)) {
+        cf_packer_order(build->packer, cf_path_join(arena, folder, "CPackConfig.cmake"), NULL);
+        order_builder(build, variant, folder);
+    }
     return status;
 }
 
@@ -308,10 +271,7 @@ static cf_status build_variant(const struct build *build, const struct cf_varian
 
     cf_status status = make_project(build, plan, &project);
 
-    if (status != CF_OK)
-        return status;
-    cf_progress("packages for %s on %s", variant->name, variant->cpu);
-    return check_and_pack(build, variant, folder);
+    return status == CF_OK ? check_and_order(build, variant, folder) : status;
 }
 
 /* The tools' own messages for a full disk are often about something else. */
@@ -337,6 +297,10 @@ static cf_status build_and_publish(const struct build *build)
     for (size_t i = 0; status == CF_OK && i < request->variant_count; i++)
         if (cf_variant_is_built(request, &request->variants[i]))
             status = build_variant(build, &request->variants[i]);
+    if (status == CF_OK && request->formats) {
+        cf_progress("packages");
+        status = cf_packer_run(build->packer, build->results);
+    }
     if (status == CF_ERROR_SYSTEM)
         return cf_fail(status, "the build failed, and %s is unchanged: %s%s", request->out,
                        cf_last_error(), disk_hint(request->build_dir));
@@ -344,65 +308,21 @@ static cf_status build_and_publish(const struct build *build)
                            : status;
 }
 
-/* rpmbuild takes only plain paths, so a build folder with a space has CPack work elsewhere. */
-static cf_status create_staging(struct build *build)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-";
-    const char *own = cf_path_join(build->arena, build->request->build_dir, CF_STAGING_NAME);
-    const char *temporary = cf_environment_get("TMPDIR");
-    cf_status status;
-
-    if (own[strspn(own, plain)]) {
-        bool usable = temporary && temporary[0] == '/' && !temporary[strspn(temporary, plain)];
-
-        return cf_folder_create_temporary(build->arena, usable ? temporary : "/tmp",
-                                          &build->staging);
-    }
-    build->staging = own;
-    status = cf_path_remove(own);
-    return status == CF_OK ? cf_folder_create(build->arena, own) : status;
-}
-
-/* A fetched rpm remembers where it was installed, and the cache may have moved since. */
-static cf_status introduce_fetched_rpm(struct build *build)
-{
-    struct cf_arena *arena = build->arena;
-    struct cf_strings *variables = &build->cpack_environment;
-    const char *rpm = cf_path_join(arena, build->staging, "rpm");
-    const char *search = cf_environment_get("PATH");
-
-    if (!build->tools->fetched_rpm)
-        return CF_OK;
-    if (symlink(build->tools->fetched_rpm, rpm) != 0)
-        return cf_fail_errno("cannot create %s", rpm);
-    cf_strings_add(arena, variables,
-                   cf_format(arena, "PATH=%s/bin:%s", rpm, search ? search : "/usr/bin:/bin"));
-    cf_strings_add(arena, variables, cf_format(arena, "RPM_CONFIGDIR=%s/lib/rpm", rpm));
-    cf_strings_add(arena, variables, cf_format(arena, "MAGIC=%s/share/misc/magic.mgc", rpm));
-    return CF_OK;
-}
-
 cf_status cf_build_run(const struct cf_request *request, const struct cf_tools *tools,
                        struct cf_results *results)
 {
     struct cf_arena *arena = request->context->arena;
-    struct build build = {.arena = arena, .request = request, .tools = tools, .results = results};
+    struct cf_packer packer;
+    const struct build build = {arena, request, tools, &packer, results};
     int lock;
     cf_status status = cf_folder_lock(arena, request->build_dir, &lock);
 
     if (status != CF_OK)
         return status;
-    status = create_staging(&build);
+    status = cf_packer_open(request, tools, &packer);
     if (status == CF_OK) {
-        status = introduce_fetched_rpm(&build);
-        if (status == CF_OK)
-            status = build_and_publish(&build);
-
-        const char *message = cf_format(arena, "%s", cf_last_error());
-
-        cf_path_remove(build.staging);
-        cf_error_set("%s", message);
+        status = build_and_publish(&build);
+        cf_packer_close(&packer);
     }
     close(lock);
     return status;

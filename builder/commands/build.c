@@ -1,6 +1,7 @@
 /* `collforge build` and `collforge fetch`, which is its first half. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "builder/archs/dialect.h"
 #include "builder/build/leftovers.h"
 #include "builder/build/steps.h"
@@ -79,6 +80,33 @@ static void print_plan(FILE *stream, const struct cf_request *request, const str
         fprintf(stream, "missing: %s\n", tools->missing[i].title);
 }
 
+/* They build this variant alone, on any machine: the arch list is spelt out. */
+static struct cf_strings variant_flags(const struct cf_request *request,
+                                       const struct cf_variant *variant)
+{
+    struct cf_arena *arena = request->context->arena;
+    const struct cf_options *options = &request->context->options;
+    const struct cf_build_plan *plan = variant->plan;
+    const struct cf_strings formats = format_names(request);
+    const char *const values[][2] = {
+        {"cuda", cf_format(arena, "%u.%u", CF_CUDA_PARTS(plan->toolkit.version))},
+        {"ib", variant->ib ? "on" : "off"},
+        {"cpu", variant->cpu},
+        {"archs", cf_replace(arena, cf_targets_text(arena, &plan->wanted), " ", ",")},
+        {"ops", options->ops},
+        {"package", formats.count ? cf_strings_join(arena, &formats, ",") : "none"},
+        {"release", cf_format(arena, "%u", request->release)},
+    };
+    struct cf_strings flags = {0};
+
+    for (size_t i = 0; i < CF_COUNT_OF(values); i++)
+        if (values[i][1])
+            cf_strings_add(arena, &flags, cf_format(arena, "--%s=%s", values[i][0], values[i][1]));
+    if (options->strict)
+        cf_strings_add(arena, &flags, "--strict");
+    return flags;
+}
+
 static void variants_json(struct cf_json *json, const struct cf_request *request)
 {
     struct cf_arena *arena = json->buffer.arena;
@@ -87,6 +115,7 @@ static void variants_json(struct cf_json *json, const struct cf_request *request
     for (size_t i = 0; i < request->variant_count; i++) {
         const struct cf_variant *variant = &request->variants[i];
         struct cf_strings packages = package_names(arena, variant);
+        struct cf_strings flags = variant_flags(request, variant);
 
         cf_json_begin_object(json, NULL);
         cf_json_string(json, "name", variant->name);
@@ -95,6 +124,22 @@ static void variants_json(struct cf_json *json, const struct cf_request *request
         cf_json_bool(json, "ib", variant->ib);
         cf_json_string(json, "cpu", variant->cpu);
         cf_json_strings(json, "packages", &packages);
+        cf_json_strings(json, "flags", &flags);
+        cf_json_end_object(json);
+    }
+    cf_json_end_array(json);
+}
+
+static void toolchains_json(struct cf_json *json, const struct cf_tools *tools)
+{
+    cf_json_begin_array(json, "toolchains");
+    for (size_t i = 0; i < tools->cross_count; i++) {
+        const struct cf_cross *cross = &tools->crosses[i];
+
+        cf_json_begin_object(json, NULL);
+        cf_json_string(json, "cpu", cross->cpu);
+        cf_json_string(json, "compiler", cf_cross_compiler(cross));
+        cf_json_string(json, "sysroot", cross->sysroot);
         cf_json_end_object(json);
     }
     cf_json_end_array(json);
@@ -116,6 +161,7 @@ static void print_json(const struct cf_request *request, const struct cf_tools *
         cf_json_end_object(&json);
     }
     cf_json_end_array(&json);
+    toolchains_json(&json, tools);
     variants_json(&json, request);
     cf_json_strings(&json, "package_formats", &formats);
     cf_json_number(&json, "release", request->release);

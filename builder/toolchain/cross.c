@@ -184,14 +184,24 @@ struct cf_strings cf_cross_definitions(struct cf_arena *arena, const struct cf_c
     return words;
 }
 
-const char *cf_cross_describe(struct cf_arena *arena, const struct cf_cross *cross)
+const char *cf_cross_compiler(const struct cf_cross *cross)
 {
     const char *cc = cf_environment_get("CC");
-    const char *compiler = cross->compiler ? cross->compiler : cc ? cc : "cc";
+
+    if (cross->own_file || cross->lacks_compiler)
+        return NULL;
+    if (cross->compiler)
+        return cross->compiler;
+    return cc ? cc : "cc";
+}
+
+const char *cf_cross_describe(struct cf_arena *arena, const struct cf_cross *cross)
+{
     const char *library = cross->sysroot ? cross->sysroot : "its own glibc";
 
     if (cross->own_file)
         return cf_format(arena, "the toolchain file %s", cross->own_file);
-    return cf_format(arena, "%s against %s", cross->lacks_compiler ? "a fetched GCC" : compiler,
+    return cf_format(arena, "%s against %s",
+                     cross->lacks_compiler ? "a fetched GCC" : cf_cross_compiler(cross),
                      cross->lacks_sysroot ? "a fetched sysroot" : library);
 }

@@ -37,7 +37,10 @@ struct cf_part cf_cross_sysroot_part(struct cf_arena *arena, const char *cpu);
 struct cf_strings cf_cross_definitions(struct cf_arena *arena, const struct cf_cross *cross,
                                        const char *source);
 
-/* "glibc 2.28 (/path)", "the local glibc" and the like. */
+/* Its command; NULL if it is missing or the user's toolchain file names it. */
+const char *cf_cross_compiler(const struct cf_cross *cross);
+
+/* "cc against /path/to/sysroot" and the like. */
 const char *cf_cross_describe(struct cf_arena *arena, const struct cf_cross *cross);
 
 #endif

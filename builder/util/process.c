@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -130,6 +131,17 @@ cf_status cf_signals_check(void)
     return caught_signal ? interrupted() : CF_OK;
 }
 
+static cf_status verdict(int result, const char *name)
+{
+    if (caught_signal)
+        return interrupted();
+    if (WIFSIGNALED(result))
+        return cf_fail(CF_ERROR_SYSTEM, "%s was ended by signal %d", name, WTERMSIG(result));
+    if (WEXITSTATUS(result) != 0)
+        return cf_fail(CF_ERROR_SYSTEM, "%s failed with status %d", name, WEXITSTATUS(result));
+    return CF_OK;
+}
+
 static cf_status wait_for(pid_t child, const char *name)
 {
     int result = 0;
@@ -139,15 +151,7 @@ static cf_status wait_for(pid_t child, const char *name)
         ended = waitpid(child, &result, 0);
     while (ended < 0 && errno == EINTR);
     running_child = 0;
-    if (ended < 0)
-        return cf_fail_errno("cannot wait for %s", name);
-    if (caught_signal)
-        return interrupted();
-    if (WIFSIGNALED(result))
-        return cf_fail(CF_ERROR_SYSTEM, "%s was ended by signal %d", name, WTERMSIG(result));
-    if (WEXITSTATUS(result) != 0)
-        return cf_fail(CF_ERROR_SYSTEM, "%s failed with status %d", name, WEXITSTATUS(result));
-    return CF_OK;
+    return ended < 0 ? cf_fail_errno("cannot wait for %s", name) : verdict(result, name);
 }
 
 cf_status cf_process_run(struct cf_arena *arena, const struct cf_process *process,
@@ -189,5 +193,89 @@ cf_status cf_process_run_quietly(struct cf_arena *arena, const struct cf_process
 
     if (status == CF_ERROR_SYSTEM)
         fputs(output, stderr);
+    return status;
+}
+
+struct child {
+    pid_t pid;  /* 0 if it is not running */
+    int output; /* a file in memory */
+};
+
+static cf_status start(struct cf_arena *arena, const struct cf_process *process,
+                       struct child *child)
+{
+    const char *name = process->argv[0];
+    const char *program = cf_program_find(arena, name);
+
+    if (caught_signal)
+        return interrupted();
+    if (!program)
+        return cf_fail(CF_ERROR_SYSTEM, "cannot find the program %s", name);
+    child->output = memfd_create("output", MFD_CLOEXEC);
+    if (child->output < 0)
+        return cf_fail_errno("cannot start %s", name);
+
+    pid_t pid = fork();
+
+    if (pid == 0)
+        become(program, process, child->output);
+    if (pid > 0) {
+        child->pid = pid;
+        return CF_OK;
+    }
+
+    cf_status status = cf_fail_errno("cannot start %s", name);
+
+    close(child->output);
+    return status;
+}
+
+/* Waits until one of the children has ended, and gives its index; `count` if none is left. */
+static size_t wait_for_any(const struct child *children, size_t count, int *result)
+{
+    for (;;) {
+        for (size_t i = 0; caught_signal && i < count; i++)
+            if (children[i].pid)
+                kill(children[i].pid, caught_signal);
+
+        pid_t ended = wait(result);
+
+        if (ended < 0 && errno != EINTR)
+            return count;
+        for (size_t i = 0; i < count; i++)
+            if (children[i].pid == ended)
+                return i;
+    }
+}
+
+cf_status cf_processes_run_quietly(struct cf_arena *arena, const struct cf_process *processes,
+                                   size_t count, unsigned jobs)
+{
+    struct child *children = cf_arena_alloc(arena, count * sizeof *children);
+    cf_status status = CF_OK;
+    size_t running = 0;
+
+    for (size_t next = 0; running > 0 || (status == CF_OK && next < count);) {
+        if (status == CF_OK && next < count && running < jobs) {
+            status = start(arena, &processes[next], &children[next]);
+            running += status == CF_OK;
+            next++;
+            continue;
+        }
+
+        int result = 0;
+        size_t i = wait_for_any(children, next, &result);
+
+        if (i == next)
+            return cf_fail_errno("cannot wait for %s", processes[0].argv[0]);
+        if (status == CF_OK) {
+            status = verdict(result, processes[i].argv[0]);
+            if (status == CF_ERROR_SYSTEM && lseek(children[i].output, 0, SEEK_SET) == 0)
+                fputs(read_to_end(arena, children[i].output), stderr);
+        }
+        close(children[i].output);
+        children[i].pid = 0;
+        running--;
+    }
     return status;
 }

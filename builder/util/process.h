@@ -22,6 +22,10 @@ cf_status cf_process_run(struct cf_arena *arena, const struct cf_process *proces
 /* The same, showing the output only if the program fails. */
 cf_status cf_process_run_quietly(struct cf_arena *arena, const struct cf_process *process);
 
+/* That for each, up to `jobs` at once. After a failure no more are started. */
+cf_status cf_processes_run_quietly(struct cf_arena *arena, const struct cf_process *processes,
+                                   size_t count, unsigned jobs);
+
 /* The absolute path of a program named by path or found on PATH, or NULL. */
 const char *cf_program_find(struct cf_arena *arena, const char *name);
 

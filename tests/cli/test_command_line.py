@@ -1,12 +1,9 @@
 """Flags, exit statuses, and plans that build nothing."""
 
-import platform
 import re
 
 import pytest
 from harness import BUILDER, SOURCE, collforge, collforge_json, run, tiny_op
-
-OTHER_CPU = "aarch64" if platform.machine() == "x86_64" else "x86_64"
 
 
 def test_version_and_help():
@@ -53,9 +50,8 @@ def test_what_is_not_understood_is_exit_2(tmp_path, arguments, message):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("flag", [f"--cpu={OTHER_CPU}", "--mpi=mpicc"])
-def test_what_this_version_lacks_is_refused(tmp_path, flag):
-    result = collforge("build", "--archs=9.0", flag, status=1, cwd=tmp_path)
+def test_what_this_version_lacks_is_refused(tmp_path):
+    result = collforge("build", "--archs=9.0", "--mpi=mpicc", status=1, cwd=tmp_path)
     assert "not available in this version" in result.stderr
     assert not list(tmp_path.iterdir())
 
