@@ -53,6 +53,23 @@ need_python_tools() {
     PATH=$venv/bin:$PATH
 }
 
+# need_conda_tool NAME VERSION
+# Puts a program from conda-forge on PATH, unless one is there. Fails if it cannot be had.
+need_conda_tool() {
+    local conda folder=$cache/$1-$2
+    ! have "$1" || return 0
+    mkdir -p "$cache"
+    (
+        flock 9
+        [[ ! -e $folder/complete ]] || exit 0
+        conda=$(command -v micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" | head -n 1)
+        [[ $conda ]] && ! offline || exit 1
+        echo "note: fetching $1 into $folder" >&2
+        quietly "$conda" create --yes --prefix "$folder" --override-channels --channel conda-forge \
+            "$1=$2" && touch "$folder/complete"
+    ) 9<"$cache" && PATH=$PATH:$folder/bin
+}
+
 have_cmake_and_ninja() {
     have ninja && have cmake &&
         cmake --version | awk 'NR == 1 { split($3, v, "."); exit !(v[1] * 100 + v[2] >= 325) }'
