@@ -42,7 +42,8 @@ function(cf_toolchain_ask flag result)
     set(${result} "${answer}" PARENT_SCOPE)
 endfunction()
 
-# conda's GCC has a specs file that writes its own folder into every RPATH. The built-in specs do not.
+# conda's GCC has a specs file that writes its own folder into every RPATH. Its built-in link
+# command does not.
 function(cf_toolchain_undo_rpath flags)
     set(${flags} "" PARENT_SCOPE)
     cf_toolchain_ask(-print-file-name=specs file)
@@ -50,7 +51,8 @@ function(cf_toolchain_undo_rpath flags)
         file(READ "${file}" specs)
         if(specs MATCHES "-rpath /")
             cf_toolchain_ask(-dumpspecs specs)
-            file(WRITE "${CMAKE_BINARY_DIR}/built-in.specs" "${specs}\n")
+            string(REGEX MATCH "\\*link_command:(\n[^\n]+)+" command "${specs}")
+            file(WRITE "${CMAKE_BINARY_DIR}/built-in.specs" "${command}\n")
             set(${flags} "\"-specs=${CMAKE_BINARY_DIR}/built-in.specs\"" PARENT_SCOPE)
         endif()
     endif()
