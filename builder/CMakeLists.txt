@@ -5,13 +5,14 @@ add_library(cf_builder STATIC
     build/steps.c build/tools.c
     cmake/check.c cmake/plan_file.c
     commands/archs.c commands/build.c commands/cmake.c commands/index.c commands/new.c
-    commands/inspect.c commands/report.c commands/settle.c
+    commands/check.c commands/inspect.c commands/report.c commands/settle.c
     inspect/ar.c inspect/binary.c inspect/code.c inspect/codec.c inspect/cubin.c inspect/driver.c
     inspect/elf.c inspect/envelope.c inspect/inspect.c inspect/kind.c inspect/links.c
     inspect/listing.c inspect/mapping.c inspect/print.c inspect/unpack.c inspect/verdict.c
     inspect/walk.c
     ops/op_ini.c ops/op_set.c ops/op_values.c
-    release/settle.c
+    release/check.c release/foreign.c release/gate.c release/labels.c release/package.c
+    release/paths.c release/platform.c release/settle.c release/symbols.c release/targets.c
     report/json.c report/report.c report/text.c
     toolchain/cache.c toolchain/cross.c toolchain/host.c toolchain/jobs.c toolchain/toolkit.c
     toolchain/verbs.c

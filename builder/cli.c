@@ -28,6 +28,8 @@ static const struct command {
      "Fetch what that build would need, into the cache"},
     {"inspect", cf_command_inspect, "--gpu --driver", "FILE...",
      "Show what a binary or package holds, and whether it runs on a GPU"},
+    {"check", cf_command_check, "--ops --build-dir", "FILE|DIR...",
+     "Run the release check on packages or an installed tree"},
     {"new", cf_command_new, "--min-cc", "DIR", "Write a small working op with a test"},
     {"index", cf_command_index, "", "DIR", "Rewrite index.json and SHA256SUMS"},
     {"cmake-plan", cf_command_cmake_plan, "--archs --cuda --op --strict", "FILE", NULL},

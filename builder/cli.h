@@ -9,6 +9,7 @@ int cf_cli_main(const char *const *argv);
 
 cf_status cf_command_archs(struct cf_context *context);
 cf_status cf_command_build(struct cf_context *context);
+cf_status cf_command_check(struct cf_context *context);
 cf_status cf_command_fetch(struct cf_context *context);
 cf_status cf_command_index(struct cf_context *context);
 cf_status cf_command_inspect(struct cf_context *context);

@@ -39,6 +39,11 @@ function(cf_add_fatbin name folder)
     list(APPEND nvcc ${${op}_CUDA_FLAGS})
     set(includes "${${op}_FOLDER}/include" ${CF_PUBLIC_INCLUDE_DIRS})
     list(TRANSFORM includes PREPEND -I)
+    # For __FILE__, as in assert(); nvcc hands it to a shell. It would keep a launcher from sharing
+    # the built-in ops between checkouts.
+    if(NOT CMAKE_CUDA_COMPILER_LAUNCHER OR NOT name IN_LIST CF_BUILTIN_OPS)
+        list(APPEND includes -Xcompiler "\"-fmacro-prefix-map=${${op}_FOLDER}=${name}\"")
+    endif()
 
     set(stamp "${work}/toolkit.stamp")
     string(SHA256 identity "${CF_TOOLKIT_IDENTITY}")

@@ -62,7 +62,7 @@ macro(cf_configure_rpm)
     set(CPACK_RPM_COMPONENT_INSTALL ON)
     set(CPACK_RPM_PACKAGE_ARCHITECTURE ${CF_PACKAGE_CPU})
     set(CPACK_RPM_PACKAGE_RELEASE ${CF_PACKAGE_RELEASE})
-    set(CPACK_RPM_PACKAGE_GROUP Unspecified)
+    set(CPACK_RPM_PACKAGE_GROUP Development/Libraries)
     set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /opt)
     set(CPACK_RPM_${main}_PACKAGE_NAME ${CF_PACKAGE_NAME})
     set(CPACK_RPM_${main}_FILE_NAME ${CF_PACKAGE_NAME}-${full_version}.${CF_PACKAGE_CPU}.rpm)
@@ -88,6 +88,7 @@ macro(cf_configure_rpm)
 %define use_source_date_epoch_as_buildtime 1
 %define clamp_mtime_to_source_date_epoch 1
 %define _buildhost collforge]])
+    string(APPEND CPACK_RPM_SPEC_MORE_DEFINE "\nPackager: ${CPACK_RPM_PACKAGE_VENDOR}")
     if(CF_PACKAGE_COMPONENT STREQUAL builder)
         string(APPEND CPACK_RPM_SPEC_MORE_DEFINE
             "\nRecommends: binutils, cmake, gcc, gcc-c++, ninja-build")

@@ -51,4 +51,15 @@ if(CPACK_GENERATOR MATCHES "^(DEB|RPM)$" AND CF_PACKAGE_COMPONENT STREQUAL build
     file(CREATE_LINK "${CPACK_PACKAGING_INSTALL_PREFIX}/bin/collforge"
         "${CPACK_TEMPORARY_DIRECTORY}/builder/usr/bin/collforge" SYMBOLIC)
 endif()
+
+# Libraries are executable in an RPM and not in a DEB, whichever system CMake runs on.
+set(mode OWNER_READ OWNER_WRITE)
+if(CPACK_GENERATOR STREQUAL "RPM")
+    list(APPEND mode OWNER_EXECUTE)
+endif()
+cf_staged_files("${CPACK_TEMPORARY_DIRECTORY}" libraries)
+list(FILTER libraries INCLUDE REGEX "\\.so[.0-9]*$")
+foreach(library IN LISTS libraries)
+    file(CHMOD "${CPACK_TEMPORARY_DIRECTORY}/${library}" PERMISSIONS ${mode})
+endforeach()
 cf_settle(.)

@@ -10,6 +10,7 @@
 #include "builder/build/stale.h"
 #include "builder/cmake/check.h"
 #include "builder/cmake/plan_file.h"
+#include "builder/release/gate.h"
 #include "builder/util/file.h"
 #include "builder/util/note.h"
 #include "builder/util/process.h"
@@ -301,6 +302,8 @@ static cf_status build_and_publish(const struct build *build)
         cf_progress("packages");
         status = cf_packer_run(build->packer, build->results);
     }
+    if (status == CF_OK && request->formats)
+        status = cf_release_gate(build->packer, build->results);
     if (status == CF_ERROR_SYSTEM)
         return cf_fail(status, "the build failed, and %s is unchanged: %s%s", request->out,
                        cf_last_error(), disk_hint(request->build_dir));

@@ -5,6 +5,7 @@
 #include "builder/cli.h"
 #include "builder/cmake/check.h"
 #include "builder/cmake/plan_file.h"
+#include "builder/release/settle.h"
 #include "builder/toolchain/jobs.h"
 #include "builder/util/file.h"
 
@@ -69,6 +70,8 @@ cf_status cf_command_cmake_check(struct cf_context *context)
         status = cf_check_fatbin(context->arena, file, options->archs);
     else
         return cf_fail(CF_ERROR_ARGUMENT, "there is no check for \"%s\"", file);
+    if (status == CF_OK && cf_ends_with(file, ".ptx"))
+        status = cf_settle_ptx(context->arena, file);
     if (status != CF_OK)
         remove(file);
     return status;

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/bytes.h"
+#include "base/text.h"
 #include "builder/inspect/span.h"
 #include "builder/util/file.h"
 
@@ -238,4 +238,28 @@ cf_status cf_settle_zip(struct cf_arena *arena, const char *file)
     if (!clear_owners((struct cf_span){(const unsigned char *)data, size}))
         return cf_fail(CF_ERROR_SYSTEM, "%s is not a zip file as CMake writes them", file);
     return write_bytes(arena, file, data, size);
+}
+
+cf_status cf_settle_ptx(struct cf_arena *arena, const char *file)
+{
+    enum {
+        HASH_DIGITS = 8
+    };
+    static const char *const prefixes[] = {"_INTERNAL_", "_GLOBAL__N__"};
+    const char *original;
+    cf_status status = cf_file_read(arena, file, &original, NULL);
+
+    if (status != CF_OK)
+        return status;
+
+    char *text = cf_format(arena, "%s", original);
+
+    for (size_t i = 0; i < CF_COUNT_OF(prefixes); i++) {
+        for (char *at = text; (at = strstr(at, prefixes[i]));) {
+            at += strlen(prefixes[i]);
+            if (strspn(at, "0123456789abcdef") == HASH_DIGITS && at[HASH_DIGITS] == '_')
+                memset(at, '0', HASH_DIGITS);
+        }
+    }
+    return cf_file_write(arena, file, text);
 }

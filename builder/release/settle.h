@@ -15,4 +15,7 @@ cf_status cf_settle_tar(struct cf_arena *arena, const char *folder, const char *
 /* Makes root the owner of each member of a zip file, in place. */
 cf_status cf_settle_zip(struct cf_arena *arena, const char *file);
 
+/* Zeroes, in place, the hash of the source's path that nvcc puts into each file-local name. */
+cf_status cf_settle_ptx(struct cf_arena *arena, const char *file);
+
 #endif
