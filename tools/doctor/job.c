@@ -1,10 +1,16 @@
 #include "tools/doctor/job.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "runtime/wait.h"
+#include "tools/doctor/apart.h"
 #include "tools/doctor/collective.h"
 #include "tools/doctor/library.h"
 #include "tools/doctor/summary.h"
@@ -107,7 +113,7 @@ static cf_status examine(cf_comm *comm, struct cf_node *node, struct cf_job_repo
     return run_collective(comm, node, CF_DEVICE_AUTO, &report->on_gpus);
 }
 
-cf_status cf_job_examine(struct cf_node *node, bool json, bool *ok)
+static cf_status take_part(struct cf_node *node, bool json, bool *ok)
 {
     struct cf_job_report report = {0};
     cf_comm *comm = NULL;
@@ -128,4 +134,34 @@ cf_status cf_job_examine(struct cf_node *node, bool json, bool *ok)
     free(report.nodes);
     cf_library.comm_destroy(comm);
     return status;
+}
+
+static int complain(const struct cf_node *node, const char *cause)
+{
+    fprintf(stderr, "error: %s cannot take part in the job: %s\n", node->host, cause);
+    return EXIT_FAILURE;
+}
+
+/*
+ * The library signs off from the launcher only at an exit with 0, and otherwise has it kill all
+ * ranks and print into the report. So a child takes part, and this process gives the status.
+ */
+int cf_job_examine(struct cf_node *node, bool json)
+{
+    bool *ok = cf_apart_memory(sizeof *ok);
+    int state = 0;
+    pid_t child;
+
+    signal(SIGCHLD, SIG_DFL);
+    child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        exit(take_part(node, json, ok) == CF_OK ? EXIT_SUCCESS : complain(node, cf_last_error()));
+    }
+    /* Each of the child's waits has a deadline. */
+    if (child < 0 || waitpid(child, &state, 0) < 0)
+        return complain(node, strerror(errno));
+    if (WIFSIGNALED(state))
+        return complain(node, strsignal(WTERMSIG(state)));
+    return state == 0 && *ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -5,9 +5,9 @@
 #include "tools/doctor/node.h"
 
 /*
- * Collective: the first rank of each node examines it, and rank 0 prints. `ok` is the same on all
- * ranks. Fails, with nothing printed, if the ranks cannot reach each other.
+ * Collective: the first rank of each node examines it, and rank 0 prints. Returns the exit status,
+ * which is the same on all ranks.
  */
-cf_status cf_job_examine(struct cf_node *node, bool json, bool *ok);
+int cf_job_examine(struct cf_node *node, bool json);
 
 #endif

@@ -35,19 +35,14 @@ static int fit(struct cf_node *node)
 static int report(struct cf_node *node, bool json)
 {
     bool in_job = false;
-    bool ok = false;
 
     node->has_library = !node->is_unfit && cf_library_open(&node->package) == CF_OK;
     if (!node->is_unfit && !node->has_library)
         cf_node_unfit(node, cf_last_error());
     if (cf_doctor_is_in_job(&in_job) != CF_OK)
         cf_node_find(node, true, "%s", cf_last_error());
-    if (node->has_library && in_job) {
-        if (cf_job_examine(node, json, &ok) == CF_OK)
-            return ok ? EXIT_SUCCESS : EXIT_FAILURE;
-        fprintf(stderr, "error: %s cannot take part in the job: %s\n", node->host, cf_last_error());
-        return EXIT_FAILURE;
-    }
+    if (node->has_library && in_job)
+        return cf_job_examine(node, json);
     cf_node_examine(node);
     (json ? cf_report_print_json : cf_report_print)(node);
     return cf_node_problem(node) ? EXIT_FAILURE : EXIT_SUCCESS;
