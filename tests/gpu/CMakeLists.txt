@@ -10,6 +10,8 @@ endforeach()
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter QUIET)
 add_test(NAME gpu_bench COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py"
     $<TARGET_FILE:collforge-bench>)
+add_test(NAME gpu_doctor COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/test_doctor.py"
+    $<TARGET_FILE:collforge-doctor>)
 
 get_directory_property(tests TESTS)
 set_tests_properties(${tests} PROPERTIES
