@@ -18,6 +18,8 @@ OPS = ["allreduce", "scatter", "gather"]
 SHAPES = {"even": (4, 2), "odd": (5, 3)}  # ranks and nodes
 ON_ADAPTER = shlex.quote(str(BUILD / "tests/verbs/verbs_on_adapter"))
 RELAY = shlex.quote(str(BUILD / "tests/host/host_relay"))
+DOCTOR = shlex.quote(str(BUILD / "bin/collforge-doctor"))
+STAND_IN = shlex.quote(str(BUILD / "tests/runtime/libcf_fake_cuda.so"))
 
 FIRST_ADAPTER = """
 ip link set lo up
@@ -108,6 +110,8 @@ def cases(tmp_path_factory):
     kernel()  # skips before anything is built
     both = f"--min {LARGE >> 15} --max {LARGE} --factor 32768"
     relay = f"env COLLFORGE_TRANSPORT=ib COLLFORGE_LOG=info {RELAY} cluster"
+    doctor = f"env COLLFORGE_DETECTION_TIMEOUT=120 {DOCTOR}"
+    on_gpu = f"env COLLFORGE_LIBCUDA={STAND_IN} COLLFORGE_PEER_ACCESS=off {doctor} --json"
     commands = {
         "first_adapter": FIRST_ADAPTER,
         "links": f"{ON_ADAPTER} 'links_*'",
@@ -120,6 +124,9 @@ def cases(tmp_path_factory):
         "low_limit": limited(64, bench()),
         "usual_limit": limited(8192, bench()),
         "unknown_device": bench(env="COLLFORGE_IB_DEVICE=mlx5_0"),
+        "doctor": with_peermem(on_gpu),
+        "doctor_low_limit": limited(64, f"{doctor} --json"),
+        "doctor_fit": f"{doctor} --fit; COLLFORGE_TRANSPORT=tcp {doctor} --fit",
         **lacking_cases(tmp_path_factory.mktemp("lacking")),
         "two_adapters": TWO_ADAPTERS,
         "across": pair(
@@ -132,6 +139,7 @@ def cases(tmp_path_factory):
         "rails": bench(shape=(6, 2), env="COLLFORGE_IB_DEVICE=rxe0,rxe1 COLLFORGE_LOG=info"),
         "down": "ip link set d0 down; "
         + bench(env="COLLFORGE_IB_DEVICE=rxe0 COLLFORGE_TRANSPORT=ib"),
+        "doctor_down": pair(doctor, f"COLLFORGE_IB_DEVICE=rxe0 {doctor}"),
     }
     results = run_in_guest(tmp_path_factory.mktemp("guest"), commands)
     results["first_adapter"].expect()
@@ -231,3 +239,21 @@ def test_ranks_spread_over_the_adapters_and_share_them(cases):
 
 def test_a_port_that_is_down_is_named(cases):
     assert "rxe0:1 is down" in cases["down"].expect(1).err
+
+
+def test_the_doctor_tries_ports_and_gpudirect(cases):
+    report = json.loads(cases["doctor"].expect().out)
+    assert report["ports"] == [{"name": "rxe0:1", "fabric": "RoCE", "flaw": None, "used": True}]
+    assert [(gpu["port"], gpu["gpudirect"]) for gpu in report["gpus"]] == [
+        ("rxe0:1", "nvidia_peermem")
+    ]
+    assert "`ulimit -l` is 64 KiB" in cases["doctor_low_limit"].expect(1).out
+    with_ib, without = (int(line.split()[0]) for line in cases["doctor_fit"].out.splitlines())
+    assert with_ib > without > 0
+
+
+def test_the_doctor_shows_a_node_whose_port_is_down(cases):
+    case = cases["doctor_down"]
+    assert "statuses 1 1" in case.err
+    assert re.search(r"^differs +beta has network TCP", case.out, re.MULTILINE), case.out
+    assert re.search(r"^problem +beta: .*rxe0:1 is down", case.out, re.MULTILINE), case.out
