@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 
 add_library(cf_runtime OBJECT
-    call.c check.c comm.c fork.c join.c modules.c region.c registry.c signature.c status.c
+    call.c check.c comm.c fork.c join.c modules.c parts.c region.c registry.c signature.c status.c
     switch_points.c thread.c types.c verdict.c wait.c watchdog.c)
 target_include_directories(cf_runtime PUBLIC include)
 target_link_libraries(cf_runtime

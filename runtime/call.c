@@ -3,13 +3,14 @@
 
 #include "runtime/check.h"
 
-static cf_status fail_refusing(const cf_comm *comm, const cf_call *call, const char *cause,
-                               bool latches)
+static cf_status fail_refusing(const cf_comm *comm, const char *cause, bool latches)
 {
-    return cf_fail(CF_ERROR_REFUSED, "rank %d refuses %s: %s. The call fails on every rank%s",
-                   comm->layout.rank, call->op->name, cause,
-                   latches ? "; once all have called cf_comm_sync, the communicator works again"
-                           : "");
+    char name[CF_MESSAGE_MAX] = "";
+
+    cf_layout_name(&comm->layout, comm->layout.rank, name);
+    return cf_fail(
+        CF_ERROR_REFUSED, "%s refuses the call: %s. It fails on every rank%s", name, cause,
+        latches ? "; once all have called cf_comm_sync, the communicator works again" : "");
 }
 
 static cf_status enqueue(cf_comm *comm, const struct cf_module *module, const cf_call *call)
@@ -26,7 +27,7 @@ static cf_status enqueue(cf_comm *comm, const struct cf_module *module, const cf
     cf_gpu_leave(&comm->gpu, visit);
     if (earlier != CF_OK)
         return cf_comm_check(comm);
-    return status == CF_ERROR_REFUSED ? fail_refusing(comm, call, cf_last_error(), true) : status;
+    return status == CF_ERROR_REFUSED ? fail_refusing(comm, cf_last_error(), true) : status;
 }
 
 /* Returns the error that they have left. */
@@ -61,7 +62,7 @@ static cf_status answer_kernels(cf_comm *comm, const struct cf_module *module,
                                 const struct cf_errand *errand)
 {
     struct cf_visit visit = cf_gpu_enter(&comm->gpu);
-    cf_status status = cf_comm_answer_kernels(comm, module, &errand->signature);
+    cf_status status = cf_comm_answer_kernels(comm, module, errand);
 
     if (status == CF_OK)
         status = cf_comm_drain(comm);
@@ -76,19 +77,22 @@ static cf_status answer_kernels(cf_comm *comm, const struct cf_module *module,
 }
 
 static cf_status run(cf_comm *comm, const struct cf_module *module, const cf_call *call,
-                     enum cf_refusal refusal)
+                     enum cf_refusal refusal, const char *reason)
 {
-    struct cf_errand errand = cf_errand_of(&comm->modules, module, call, refusal);
+    struct cf_errand errand = cf_errand_of(&comm->modules, module, call, refusal, reason);
     cf_status status = CF_OK;
 
     errand.patience = &comm->patience;
     if (comm->path == CF_PATH_KERNELS)
         errand.lookout = (struct cf_lookout){faces_kernel, comm};
     cf_proxy_hold(&comm->proxy);
-    if (!cf_flow_run(&comm->flow, &errand))
+    if (!cf_flow_run(&comm->flow, &errand)) {
         status = comm->flow.withdrawn ? answer_kernels(comm, module, &errand) : cf_comm_check(comm);
-    else if (!cf_verdict_is_yes(&comm->flow.verdict))
-        status = cf_verdict_explain(comm, cf_flow_call_number(&comm->flow), &comm->flow.verdict);
+    } else if (!cf_verdict_is_yes(&comm->flow.verdict)) {
+        struct cf_finding finding = cf_flow_finding(&comm->flow);
+
+        status = cf_finding_explain(comm, &finding);
+    }
     cf_proxy_let_go(&comm->proxy);
     return status;
 }
@@ -100,11 +104,10 @@ static cf_status run_refusing(cf_comm *comm, const struct cf_module *module, con
     cf_status status;
 
     memcpy(cause, cf_last_error(), strlen(cf_last_error()) + 1);
-    status = run(comm, module, call, refusal);
+    status = run(comm, module, call, refusal, cause);
     if (cf_status_lasts(status))
         return status;
-    return refusal == CF_REFUSAL_EARLIER ? cf_comm_check(comm)
-                                         : fail_refusing(comm, call, cause, false);
+    return refusal == CF_REFUSAL_EARLIER ? cf_comm_check(comm) : fail_refusing(comm, cause, false);
 }
 
 static cf_status block(cf_comm *comm, const struct cf_module *module, const cf_call *call)
@@ -116,16 +119,22 @@ static cf_status block(cf_comm *comm, const struct cf_module *module, const cf_c
     if (cf_status_lasts(earlier))
         return earlier;
     refusal = earlier == CF_OK ? cf_call_check(comm, module, call, gpu) : CF_REFUSAL_EARLIER;
-    return (refusal ? run_refusing : run)(comm, module, call, refusal);
+    return refusal ? run_refusing(comm, module, call, refusal)
+                   : run(comm, module, call, refusal, "");
 }
 
 static cf_status submit(cf_comm *comm, const cf_call *call)
 {
     const struct cf_module *module;
+    cf_call whole;
     cf_status status;
 
     if (!call || call->size < offsetof(cf_call, refusal) + sizeof call->refusal)
         return cf_fail(CF_ERROR_ARGUMENT, "cf_call_submit: set the call's size to sizeof(cf_call)");
+    if (call->size < sizeof whole) {
+        memset(&whole, 0, sizeof whole);
+        call = memcpy(&whole, call, call->size);
+    }
     status = cf_modules_find(&comm->modules, call->op, &module);
     if (status != CF_OK)
         return status;
@@ -139,4 +148,14 @@ cf_status cf_call_submit(cf_comm *comm, const cf_call *call)
     if (cf_comm_usable(comm, call && call->op ? call->op->name : __func__) != CF_OK)
         return CF_ERROR_ARGUMENT;
     return cf_comm_result(comm, submit(comm, call));
+}
+
+cf_status cf_comm_refuse(cf_comm *comm, const char *reason, cf_memory memory, cf_stream stream)
+{
+    if (cf_comm_usable(comm, __func__) != CF_OK)
+        return CF_ERROR_ARGUMENT;
+    /* A refusal outweighs any difference, so any op will do. */
+    return cf_call_submit(comm,
+                          &(cf_call){sizeof(cf_call), comm->modules.items[0].op, memory, stream,
+                                     .refusal = reason && *reason ? reason : "it gives no reason"});
 }

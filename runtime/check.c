@@ -30,11 +30,11 @@ static enum cf_refusal check_values(const cf_comm *comm, const cf_call *call)
     if (call->root < 0 || call->root >= comm->layout.ranks)
         return cf_fail(CF_REFUSAL_ROOT, "the root is %d, but the ranks are 0 to %d", call->root,
                        comm->layout.ranks - 1);
-    if (cf_bytes(1, call->count, call->dtype) > BYTES_MAX || call->send.bytes > BYTES_MAX ||
-        call->recv.bytes > BYTES_MAX)
+    if (cf_bytes(1, call->count, call->dtype) > BYTES_MAX)
         return cf_fail(CF_REFUSAL_SIZE, "the count %zu is more than any memory holds", call->count);
-    if (call->refusal)
-        return cf_fail(CF_REFUSAL_OP, "%s", call->refusal);
+    if (call->send.bytes > BYTES_MAX || call->recv.bytes > BYTES_MAX)
+        return cf_fail(CF_REFUSAL_SIZE, "%s would span more than any memory holds",
+                       call->send.bytes > BYTES_MAX ? "send" : "recv");
     return CF_REFUSAL_NONE;
 }
 
@@ -106,7 +106,8 @@ static enum cf_refusal check_overlap(const cf_call *call)
 enum cf_refusal cf_call_check(const cf_comm *comm, const struct cf_module *module,
                               const cf_call *call, const struct cf_gpu *gpu)
 {
-    enum cf_refusal refusal = check_path(comm, module, call->memory);
+    enum cf_refusal refusal = call->refusal ? cf_fail(CF_REFUSAL_OP, "%s", call->refusal)
+                                            : check_path(comm, module, call->memory);
 
     if (!refusal)
         refusal = check_values(comm, call);
@@ -124,7 +125,7 @@ enum cf_refusal cf_plan_check(const cf_comm *comm, const struct cf_module *modul
 
     if (plan->refusal)
         return cf_fail(CF_REFUSAL_OP, "%s", plan->refusal);
-    if (plan->kernel < module->kernel_count && plan->blocks >= 1 &&
+    if ((uint64_t)plan->kernel + plan->variant < module->kernel_count && plan->blocks >= 1 &&
         plan->blocks <= limits->max_blocks && plan->threads % 32 == 0 &&
         plan->threads >= CF_LISTENERS(limits->ranks) && plan->threads <= CF_MAX_THREADS &&
         plan->piece <= limits->piece_max)

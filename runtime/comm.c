@@ -87,6 +87,7 @@ cf_status cf_comm_destroy(cf_comm *comm)
     cf_gpu_leave(&comm->gpu, visit);
     cf_gpu_release(&comm->gpu);
     cf_bootstrap_close(&comm->bootstrap);
+    free(comm->parts);
     cf_layout_free(&comm->layout);
     pthread_mutex_destroy(&comm->lock);
     free(comm);

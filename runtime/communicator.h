@@ -31,6 +31,7 @@ struct cf_comm {
     struct cf_bootstrap bootstrap; /* of the node */
     struct cf_modules modules;
     struct cf_flow flow;
+    cf_part *parts; /* for the uneven call that is being submitted */
     struct cf_watchdog watchdog;
     unsigned forks; /* cf_fork_count() in the process that made it */
 
@@ -102,7 +103,7 @@ CUresult cf_comm_break(cf_comm *comm);
  */
 bool cf_comm_faces_kernel(cf_comm *comm);
 cf_status cf_comm_answer_kernels(cf_comm *comm, const struct cf_module *module,
-                                 const struct cf_signature *signature);
+                                 const struct cf_errand *errand);
 
 /* Waits until the calls issued so far have ended, well or not. */
 cf_status cf_comm_drain(cf_comm *comm);

@@ -116,12 +116,17 @@ static cf_status set_up(cf_comm *comm, struct cf_bootstrap *world, const struct 
     return status;
 }
 
-static cf_comm *create(const struct cf_wishes *wishes)
+static cf_comm *create(const struct cf_wishes *wishes, int ranks)
 {
     cf_comm *comm = calloc(1, sizeof *comm);
+    cf_part *parts = calloc((size_t)ranks, sizeof *parts);
 
-    if (!comm)
+    if (!comm || !parts) {
+        free(parts);
+        free(comm);
         return NULL;
+    }
+    comm->parts = parts;
     pthread_mutex_init(&comm->lock, NULL);
     comm->forks = cf_fork_count();
     comm->patience = wishes->patience;
@@ -144,7 +149,7 @@ cf_status cf_comm_join(const struct cf_id *id, int rank, int ranks, const struct
     if (ranks > CF_MAX_JOB_RANKS)
         return cf_fail(CF_ERROR_UNSUPPORTED, "%d ranks are too many: a job takes up to %d", ranks,
                        CF_MAX_JOB_RANKS);
-    made = create(wishes);
+    made = create(wishes, ranks);
     if (!made && own == CF_OK)
         own = cf_fail_memory();
     status = cf_bootstrap_join(&world, id, rank, ranks, &wishes->settings, &wishes->patience, own);

@@ -107,6 +107,7 @@ static cf_status load_kernel(const struct cf_module *module, const char *name, C
 static cf_status load_kernels(struct cf_module *module)
 {
     const cf_op *op = module->op;
+    char deposit[128];
     cf_status status = CF_OK;
 
     do
@@ -117,9 +118,11 @@ static cf_status load_kernels(struct cf_module *module)
         return cf_fail_memory();
     for (unsigned i = 0; i < module->kernel_count && status == CF_OK; i++)
         status = load_kernel(module, op->kernels[i], &module->kernels[i]);
-    if (status == CF_OK && module->run && op->relay)
-        status = load_kernel(module, op->relay, &module->relay);
-    return status;
+    if (status != CF_OK || !module->run || !op->relay)
+        return status;
+    snprintf(deposit, sizeof deposit, "%s_deposit", op->relay);
+    status = load_kernel(module, op->relay, &module->relay);
+    return status == CF_OK ? load_kernel(module, deposit, &module->deposit) : status;
 }
 
 cf_status cf_modules_list(struct cf_modules *modules)

@@ -13,6 +13,7 @@ struct cf_module {
     CUfunction *kernels;
     unsigned kernel_count;
     CUfunction relay; /* NULL if it has none */
+    CUfunction deposit;
     size_t switch_points[CF_SWITCH_POINTS];
 };
 

@@ -9,13 +9,15 @@ enum {
     REDOP_AT = 32,
     DTYPE_AT = 40,
     OP_AT = 48,
-    MEMORY_AT = 56
+    MEMORY_AT = 56,
+    MEMORY_MASK = 0x7f
 };
 
 void cf_signature_pack(uint64_t signature[CF_FIELD_SEND], size_t op, const cf_call *call,
                        const cf_plan *plan, enum cf_refusal refusal)
 {
-    signature[CF_FIELD_CALL] = (uint64_t)(uint8_t)call->memory << MEMORY_AT |
+    signature[CF_FIELD_CALL] = (call->uneven ? CF_CALL_UNEVEN : 0) |
+                               (uint64_t)(call->memory & MEMORY_MASK) << MEMORY_AT |
                                (uint64_t)op << OP_AT | (uint64_t)(uint8_t)call->dtype << DTYPE_AT |
                                (uint64_t)(uint8_t)call->redop << REDOP_AT | (uint32_t)call->root;
     signature[CF_FIELD_COUNT] = call->count;
@@ -26,34 +28,21 @@ void cf_signature_pack(uint64_t signature[CF_FIELD_SEND], size_t op, const cf_ca
 }
 
 struct cf_errand cf_errand_of(const struct cf_modules *modules, const struct cf_module *module,
-                              const cf_call *call, enum cf_refusal refusal)
+                              const cf_call *call, enum cf_refusal refusal, const char *reason)
 {
-    struct cf_errand errand = {.call = call, .switch_points = module->switch_points};
+    struct cf_errand errand = {
+        .call = call, .reason = reason, .switch_points = module->switch_points};
 
-    if (!refusal && call->count > 0)
+    if (!refusal && (call->count > 0 || call->uneven))
         errand.run = module->run;
     cf_signature_pack(errand.signature.field, (size_t)(module - modules->items), call,
                       &(cf_plan){0}, refusal);
     return errand;
 }
 
-static const char *refusal_text(uint64_t refusal)
+cf_dtype cf_signature_dtype(const struct cf_signature *signature)
 {
-    static const char *const texts[] = {
-        [CF_REFUSAL_EARLIER] = "cf_comm_sync has yet to report an earlier error there",
-        [CF_REFUSAL_OP] = "the op does not accept its arguments",
-        [CF_REFUSAL_MEMORY] = "its kind of memory is unknown",
-        [CF_REFUSAL_TYPE] = "its type or reduction is unknown",
-        [CF_REFUSAL_ROOT] = "its root is not a rank",
-        [CF_REFUSAL_SIZE] = "its count is too large",
-        [CF_REFUSAL_BUFFER] = "a buffer is NULL, misaligned or another kind of memory",
-        [CF_REFUSAL_OVERLAP] = "its buffers overlap without being in place",
-        [CF_REFUSAL_STREAM] = "it cannot launch on the stream that it was given",
-        [CF_REFUSAL_NO_GPU] = "the communicator takes host memory only",
-        [CF_REFUSAL_NO_PATH] = "the op runs only between GPUs of one node that map each other",
-    };
-
-    return refusal < CF_COUNT_OF(texts) ? texts[refusal] : "its reason is unknown here";
+    return (cf_dtype)(uint8_t)(signature->field[CF_FIELD_CALL] >> DTYPE_AT);
 }
 
 /* Appends "rank 3 (host) called allreduce with count 8, type f32", naming what `other` lacks. */
@@ -67,18 +56,21 @@ static void describe(const cf_comm *comm, int rank, const uint64_t *own, const u
     const char *redop = cf_redop_name((cf_redop)(uint8_t)(call >> REDOP_AT));
 
     cf_layout_name(&comm->layout, rank, message);
-    cf_text_append(message, CF_MESSAGE_MAX, " called %s with count %" PRIu64 ", type %s",
+    cf_text_append(message, CF_MESSAGE_MAX, " called %s%s with count %" PRIu64 ", type %s",
                    op < comm->modules.count ? comm->modules.items[op].op->name : "an unknown op",
-                   own[CF_FIELD_COUNT], dtype ? dtype : "unknown");
-    if (differing >> MEMORY_AT)
+                   call & CF_CALL_UNEVEN ? "v" : "", own[CF_FIELD_COUNT],
+                   dtype ? dtype : "unknown");
+    if (differing >> MEMORY_AT & MEMORY_MASK)
         cf_text_append(message, CF_MESSAGE_MAX, ", %s memory",
-                       call >> MEMORY_AT == CF_MEMORY_HOST ? "host" : "GPU");
+                       (call >> MEMORY_AT & MEMORY_MASK) == CF_MEMORY_HOST ? "host" : "GPU");
     if ((uint8_t)(differing >> OP_AT))
         return;
     if ((uint8_t)(differing >> REDOP_AT))
         cf_text_append(message, CF_MESSAGE_MAX, ", reduction %s", redop ? redop : "unknown");
     if ((uint32_t)differing)
         cf_text_append(message, CF_MESSAGE_MAX, ", root %" PRId32, (int32_t)(uint32_t)call);
+    if ((call | differing) & CF_CALL_UNEVEN)
+        return;
     if (own[CF_FIELD_DETAIL] != other[CF_FIELD_DETAIL])
         cf_text_append(message, CF_MESSAGE_MAX, ", further arguments %#" PRIx64,
                        own[CF_FIELD_DETAIL]);
@@ -86,14 +78,35 @@ static void describe(const cf_comm *comm, int rank, const uint64_t *own, const u
         cf_text_append(message, CF_MESSAGE_MAX, ", plan %#" PRIx64, own[CF_FIELD_PLAN]);
 }
 
-cf_status cf_verdict_explain(const cf_comm *comm, uint64_t call, const struct cf_verdict *verdict)
+static cf_status explain_miscount(const cf_comm *comm, const struct cf_finding *finding)
 {
+    const uint64_t *odd = finding->verdict.odd.field;
     char message[CF_MESSAGE_MAX] = "";
 
-    if (cf_verdict_is_refusal(verdict)) {
+    describe(comm, finding->verdict.odd_rank, odd, odd, message);
+    cf_text_append(message, sizeof message, ", but the root, ");
+    cf_layout_name(&comm->layout,
+                   (int)((uint32_t)odd[CF_FIELD_CALL] % (uint32_t)comm->layout.ranks), message);
+    return cf_fail(CF_ERROR_MISMATCH, "call %" PRIu64 ": %s, has count %" PRIu64 " for it",
+                   finding->call, message, odd[CF_FIELD_DETAIL]);
+}
+
+cf_status cf_finding_explain(const cf_comm *comm, const struct cf_finding *finding)
+{
+    const struct cf_verdict *verdict = &finding->verdict;
+    uint64_t refusal = verdict->odd.field[CF_FIELD_REFUSAL];
+    uint64_t call = finding->call;
+    char message[CF_MESSAGE_MAX] = "";
+
+    if (refusal == CF_REFUSAL_MISCOUNT)
+        return explain_miscount(comm, finding);
+    if (refusal) {
         cf_layout_name(&comm->layout, verdict->odd_rank, message);
-        return cf_fail(CF_ERROR_REFUSED, "call %" PRIu64 ": %s refused it: %s", call, message,
-                       refusal_text(verdict->odd.field[CF_FIELD_REFUSAL]));
+        return cf_fail(CF_ERROR_REFUSED, "call %" PRIu64 ": %s refused it: %.*s", call, message,
+                       (int)sizeof finding->reason,
+                       refusal == CF_REFUSAL_EARLIER
+                           ? "cf_comm_sync has yet to report an earlier error there"
+                           : finding->reason);
     }
     describe(comm, verdict->first_rank, verdict->first.field, verdict->odd.field, message);
     cf_text_append(message, sizeof message, ", but ");

@@ -26,9 +26,11 @@ void cf_signature_pack(uint64_t signature[CF_FIELD_SEND], size_t op, const cf_ca
 
 /* A call as the host's engine takes it, but for its patience and queue. */
 struct cf_errand cf_errand_of(const struct cf_modules *modules, const struct cf_module *module,
-                              const cf_call *call, enum cf_refusal refusal);
+                              const cf_call *call, enum cf_refusal refusal, const char *reason);
+
+cf_dtype cf_signature_dtype(const struct cf_signature *signature);
 
 /* The error for a verdict of no. */
-cf_status cf_verdict_explain(const cf_comm *comm, uint64_t call, const struct cf_verdict *verdict);
+cf_status cf_finding_explain(const cf_comm *comm, const struct cf_finding *finding);
 
 #endif

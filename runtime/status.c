@@ -94,37 +94,50 @@ static cf_status explain_breakage(const cf_comm *comm, const struct breakage *fo
         found->status == CF_ERROR_TIMEOUT ? "; if that is only slow, raise COLLFORGE_TIMEOUT" : "");
 }
 
-/* The number of the stream-ordered call whose verdict of no is yet to be cleared, or 0. */
-static uint64_t find_latch(cf_comm *comm, struct cf_verdict *verdict)
+static void judge_reported(const cf_comm *comm, const cf_report *report, bool recount,
+                           struct cf_verdict *verdict)
 {
-    const cf_report *report = cf_comm_report(comm);
-
-    if (!report)
-        return cf_proxy_latched(&comm->proxy, verdict);
-    if (load(&report->latched) == load(&report->cleared))
-        return 0;
     for (int rank = 0; rank < comm->layout.ranks; rank++) {
         struct cf_signature signature;
 
         memcpy(&signature, report->signature[rank], sizeof signature);
+        if (recount)
+            signature = cf_signature_recount(signature, report->aside[rank],
+                                             cf_dtype_size(cf_signature_dtype(&signature)));
         cf_verdict_add(verdict, rank == 0, rank, &signature);
     }
-    return load(&report->latched);
+}
+
+/* Whether a stream-ordered call has a verdict of no that is yet to be cleared. */
+static bool find_latch(cf_comm *comm, struct cf_finding *finding)
+{
+    const cf_report *report = cf_comm_report(comm);
+
+    if (!report)
+        return cf_proxy_find_latch(&comm->proxy, finding);
+    if (load(&report->latched) == load(&report->cleared))
+        return false;
+    *finding = (struct cf_finding){.call = load(&report->latched)};
+    judge_reported(comm, report, false, &finding->verdict);
+    if (cf_verdict_is_yes(&finding->verdict))
+        judge_reported(comm, report, true, &finding->verdict);
+    memcpy(finding->reason, report->aside, sizeof finding->reason);
+    return true;
 }
 
 cf_status cf_comm_check(cf_comm *comm)
 {
     struct breakage found = find_breakage(comm);
-    struct cf_verdict verdict;
-    uint64_t latched = find_latch(comm, &verdict);
+    struct cf_finding finding;
+    bool latched = find_latch(comm, &finding);
     char first[CF_MESSAGE_MAX];
 
     if (found.status == CF_OK)
-        return latched ? cf_verdict_explain(comm, latched, &verdict) : CF_OK;
+        return latched ? cf_finding_explain(comm, &finding) : CF_OK;
     if (!latched)
         return explain_breakage(comm, &found);
     /* That is most likely why the other rank stopped. */
-    cf_verdict_explain(comm, latched, &verdict);
+    cf_finding_explain(comm, &finding);
     memcpy(first, cf_last_error(), strlen(cf_last_error()) + 1);
     explain_breakage(comm, &found);
     return cf_fail(found.status, "%s. Before that, %s", cf_last_error(), first);

@@ -2,7 +2,8 @@
 
 #include <collforge/flow.h>
 
-static const char *const kernels[] = {"gather_one_shot", "gather_pipeline", NULL};
+static const char *const kernels[] = {"gather_one_shot", "gather_pipeline",
+                                      "gather_one_shot_general", "gather_pipeline_general", NULL};
 
 static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 {
@@ -12,22 +13,64 @@ static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 CF_OP_DEFINE(gather, .kernels = kernels, .plan = cf_plan_rooted, .switch_points = switch_points,
              .run = cf_flow_to_root, .relay = "gather_relay");
 
-cf_status cf_gather(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
-                    int root, cf_memory memory, cf_stream stream)
+cf_status cf_gather_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,
+                            void *recv, const cf_strides *recv_strides, size_t count,
+                            cf_dtype dtype, int root, cf_memory memory, cf_stream stream)
 {
-    size_t parts = cf_comm_rank(comm) == root ? (size_t)cf_comm_size(comm) : 0;
-    cf_call call = {
-        .size = sizeof call,
+    cf_rooted call = {
+        .size = sizeof(cf_rooted),
         .op = &cf_op_gather,
         .memory = memory,
         .stream = stream,
-        .count = count,
-        .dtype = dtype,
+        .to_root = 1,
         .root = root,
-        .recv = {recv, cf_bytes(parts, count, dtype), .shared = 1},
-        .send = {send, cf_bytes(1, count, dtype), .shared = 0},
-        .in_place_offset = cf_bytes((size_t)root, count, dtype),
+        .dtype = dtype,
+        .count = count,
+        .part = send,
+        .part_strides = send_strides,
+        .whole = recv,
+        .whole_strides = recv_strides,
     };
 
-    return cf_call_submit(comm, &call);
+    return cf_rooted_submit(comm, &call);
+}
+
+cf_status cf_gatherv_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,
+                             size_t count, void *recv, const cf_strides *recv_strides,
+                             const size_t *counts, const size_t *displacements, cf_dtype dtype,
+                             int root, cf_memory memory, cf_stream stream)
+{
+    cf_rooted call = {
+        .size = sizeof(cf_rooted),
+        .op = &cf_op_gather,
+        .memory = memory,
+        .stream = stream,
+        .to_root = 1,
+        .root = root,
+        .dtype = dtype,
+        .count = count,
+        .part = send,
+        .part_strides = send_strides,
+        .whole = recv,
+        .whole_strides = recv_strides,
+        .uneven = 1,
+        .counts = counts,
+        .displacements = displacements,
+    };
+
+    return cf_rooted_submit(comm, &call);
+}
+
+cf_status cf_gather(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
+                    int root, cf_memory memory, cf_stream stream)
+{
+    return cf_gather_strided(comm, send, NULL, recv, NULL, count, dtype, root, memory, stream);
+}
+
+cf_status cf_gatherv(cf_comm *comm, const void *send, size_t count, void *recv,
+                     const size_t *counts, const size_t *displacements, cf_dtype dtype, int root,
+                     cf_memory memory, cf_stream stream)
+{
+    return cf_gatherv_strided(comm, send, NULL, count, recv, NULL, counts, displacements, dtype,
+                              root, memory, stream);
 }

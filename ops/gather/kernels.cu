@@ -11,4 +11,14 @@ CF_KERNEL(gather_pipeline)(CF_LAUNCH launch)
     cf::Rooted<cf::Flow::to_root>(launch).pipeline();
 }
 
+CF_KERNEL(gather_one_shot_general)(CF_LAUNCH launch, const __grid_constant__ cf_parts parts)
+{
+    cf::Rooted<cf::Flow::to_root, true>(launch, &parts).one_shot();
+}
+
+CF_KERNEL(gather_pipeline_general)(CF_LAUNCH launch, const __grid_constant__ cf_parts parts)
+{
+    cf::Rooted<cf::Flow::to_root, true>(launch, &parts).pipeline();
+}
+
 CF_RELAY_KERNEL(gather_relay, false)

@@ -2,7 +2,8 @@
 
 #include <collforge/flow.h>
 
-static const char *const kernels[] = {"scatter_one_shot", "scatter_pipeline", NULL};
+static const char *const kernels[] = {"scatter_one_shot", "scatter_pipeline",
+                                      "scatter_one_shot_general", "scatter_pipeline_general", NULL};
 
 static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 {
@@ -12,22 +13,64 @@ static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 CF_OP_DEFINE(scatter, .kernels = kernels, .plan = cf_plan_rooted, .switch_points = switch_points,
              .run = cf_flow_from_root, .relay = "scatter_relay");
 
-cf_status cf_scatter(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
-                     int root, cf_memory memory, cf_stream stream)
+cf_status cf_scatter_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,
+                             void *recv, const cf_strides *recv_strides, size_t count,
+                             cf_dtype dtype, int root, cf_memory memory, cf_stream stream)
 {
-    size_t parts = cf_comm_rank(comm) == root ? (size_t)cf_comm_size(comm) : 0;
-    cf_call call = {
-        .size = sizeof call,
+    cf_rooted call = {
+        .size = sizeof(cf_rooted),
         .op = &cf_op_scatter,
         .memory = memory,
         .stream = stream,
-        .count = count,
-        .dtype = dtype,
+        .to_root = 0,
         .root = root,
-        .send = {send, cf_bytes(parts, count, dtype), .shared = 1},
-        .recv = {recv, cf_bytes(1, count, dtype), .shared = 0},
-        .in_place_offset = cf_bytes((size_t)root, count, dtype),
+        .dtype = dtype,
+        .count = count,
+        .part = recv,
+        .part_strides = recv_strides,
+        .whole = send,
+        .whole_strides = send_strides,
     };
 
-    return cf_call_submit(comm, &call);
+    return cf_rooted_submit(comm, &call);
+}
+
+cf_status cf_scatterv_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,
+                              const size_t *counts, const size_t *displacements, void *recv,
+                              const cf_strides *recv_strides, size_t count, cf_dtype dtype,
+                              int root, cf_memory memory, cf_stream stream)
+{
+    cf_rooted call = {
+        .size = sizeof(cf_rooted),
+        .op = &cf_op_scatter,
+        .memory = memory,
+        .stream = stream,
+        .to_root = 0,
+        .root = root,
+        .dtype = dtype,
+        .count = count,
+        .part = recv,
+        .part_strides = recv_strides,
+        .whole = send,
+        .whole_strides = send_strides,
+        .uneven = 1,
+        .counts = counts,
+        .displacements = displacements,
+    };
+
+    return cf_rooted_submit(comm, &call);
+}
+
+cf_status cf_scatter(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
+                     int root, cf_memory memory, cf_stream stream)
+{
+    return cf_scatter_strided(comm, send, NULL, recv, NULL, count, dtype, root, memory, stream);
+}
+
+cf_status cf_scatterv(cf_comm *comm, const void *send, const size_t *counts,
+                      const size_t *displacements, void *recv, size_t count, cf_dtype dtype,
+                      int root, cf_memory memory, cf_stream stream)
+{
+    return cf_scatterv_strided(comm, send, NULL, counts, displacements, recv, NULL, count, dtype,
+                               root, memory, stream);
 }

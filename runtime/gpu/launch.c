@@ -1,6 +1,7 @@
 /* The launch path. It neither allocates nor waits, and keeps no count that a graph could freeze. */
 #include <string.h>
 
+#include "base/text.h"
 #include "runtime/check.h"
 #include "runtime/region.h"
 
@@ -23,12 +24,26 @@ static cf_launch agreement_launch(const cf_comm *comm)
     return launch;
 }
 
+static void give_reason(cf_launch *launch, const char *reason)
+{
+    launch->has_aside = 1;
+    cf_text_append((char *)launch->aside, sizeof launch->aside, "%s", reason);
+}
+
 static cf_launch data_launch(const cf_comm *comm, const cf_call *call, const cf_plan *plan)
 {
     cf_launch launch = comm->launch;
 
     launch.signature[CF_FIELD_SEND] = cf_regions_place(comm, &call->send, &launch.serial[0]);
     launch.signature[CF_FIELD_RECV] = cf_regions_place(comm, &call->recv, &launch.serial[1]);
+    /* Peers know nothing of this rank's strides. */
+    if (call->send.shared && call->send_spread.block)
+        launch.signature[CF_FIELD_SEND] = CF_PLACE_PRIVATE;
+    if (call->recv.shared && call->recv_spread.block)
+        launch.signature[CF_FIELD_RECV] = CF_PLACE_PRIVATE;
+    launch.has_aside = call->parts != NULL;
+    for (int rank = 0; call->parts && rank < launch.ranks; rank++)
+        launch.aside[rank] = call->parts[rank].bytes;
     launch.send = call->send.address;
     launch.recv = (char *)call->recv.address;
     launch.bytes = cf_bytes(1, call->count, call->dtype);
@@ -43,8 +58,8 @@ static cf_status launch_kernel(const struct cf_module *module, const cf_plan *pl
 {
     void *parameters[] = {launch, (void *)(arguments ? arguments : no_arguments)};
 
-    return cf_driver_check(cf_cu.launch(module->kernels[plan->kernel], plan->blocks, 1, 1,
-                                        plan->threads, 1, 1, 0, stream, parameters, NULL),
+    return cf_driver_check(cf_cu.launch(module->kernels[plan->kernel + plan->variant], plan->blocks,
+                                        1, 1, plan->threads, 1, 1, 0, stream, parameters, NULL),
                            "launch the kernel");
 }
 
@@ -67,6 +82,34 @@ static cf_status launch_relay(cf_comm *comm, struct cf_request request, CUstream
     if (result == CUDA_SUCCESS)
         cf_proxy_summon(&comm->proxy, captured);
     return cf_driver_check(result, "launch the kernel");
+}
+
+static cf_status deposit_parts(cf_comm *comm, const struct cf_module *module, const cf_part *parts,
+                               CUstream stream)
+{
+    cf_deposit deposit;
+    void *parameters[] = {&deposit};
+    CUresult result = CUDA_SUCCESS;
+
+    for (int rank = 0; rank < comm->layout.ranks && result == CUDA_SUCCESS;) {
+        rank += cf_proxy_prepare_deposit(&comm->proxy, parts, rank, &deposit);
+        result = cf_cu.launch(module->deposit, 1, 1, 1, CF_DEPOSIT_WORDS, 1, 1, 0, stream,
+                              parameters, NULL);
+    }
+    return cf_driver_check(result, "launch the kernel");
+}
+
+static cf_status launch_relayed(cf_comm *comm, const struct cf_module *module, const cf_call *call,
+                                CUstream stream, const struct attempt *attempt)
+{
+    struct cf_request request = {*call, module, .refusal = attempt->refusal};
+    cf_status status = CF_OK;
+
+    if (attempt->refusal)
+        cf_text_append(request.reason, sizeof request.reason, "%s", cf_last_error());
+    else if (call->parts)
+        status = deposit_parts(comm, module, call->parts, stream);
+    return status == CF_OK ? launch_relay(comm, request, stream, attempt->capture != NULL) : status;
 }
 
 cf_status cf_comm_launch_test(cf_comm *comm, uint64_t timeout_ns)
@@ -104,14 +147,15 @@ bool cf_comm_faces_kernel(cf_comm *comm)
 }
 
 cf_status cf_comm_answer_kernels(cf_comm *comm, const struct cf_module *module,
-                                 const struct cf_signature *signature)
+                                 const struct cf_errand *errand)
 {
     cf_plan plan = agreement_plan(comm);
     cf_launch launch = agreement_launch(comm);
     struct cf_capture *capture;
     cf_status status = cf_order_before(&comm->order, comm->gpu.stream, &capture);
 
-    memcpy(launch.signature, signature, sizeof *signature);
+    memcpy(launch.signature, &errand->signature, sizeof errand->signature);
+    give_reason(&launch, errand->reason);
     if (status == CF_OK)
         status = launch_kernel(module, &plan, &launch, NULL, comm->gpu.stream);
     return status == CF_OK ? cf_order_after(&comm->order, comm->gpu.stream, capture) : status;
@@ -130,18 +174,20 @@ static enum cf_refusal make_plan(const cf_comm *comm, const struct cf_module *mo
 static cf_status launch_planned(cf_comm *comm, const struct cf_module *module, const cf_call *call,
                                 CUstream stream, enum cf_refusal *refusal)
 {
-    bool moves_data;
+    bool moves_data = call->count > 0 || call->uneven;
     cf_plan plan = {0};
     cf_launch launch;
 
-    if (!*refusal && call->count > 0)
+    if (!*refusal && moves_data)
         *refusal = make_plan(comm, module, call, &plan);
-    moves_data = !*refusal && call->count > 0;
+    moves_data = moves_data && !*refusal;
     if (!moves_data)
         plan = agreement_plan(comm);
     launch = moves_data ? data_launch(comm, call, &plan) : agreement_launch(comm);
     cf_signature_pack(launch.signature, (size_t)(module - comm->modules.items), call, &plan,
                       *refusal);
+    if (*refusal)
+        give_reason(&launch, cf_last_error());
     return launch_kernel(module, &plan, &launch, moves_data ? call->arguments : NULL, stream);
 }
 
@@ -156,8 +202,7 @@ static cf_status enqueue(cf_comm *comm, const struct cf_module *module, const cf
     if (!attempt->refusal)
         attempt->refusal = cf_call_check(comm, module, call, attempt->capture ? NULL : &comm->gpu);
     if (comm->path == CF_PATH_RELAY)
-        status = launch_relay(comm, (struct cf_request){*call, module, attempt->refusal, 0}, stream,
-                              attempt->capture != NULL);
+        status = launch_relayed(comm, module, call, stream, attempt);
     else
         status = launch_planned(comm, module, call, stream, &attempt->refusal);
     attempt->launched = status == CF_OK;

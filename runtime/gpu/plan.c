@@ -52,8 +52,12 @@ void cf_plan_rooted(const cf_call *call, const cf_limits *limits, cf_plan *plan)
 {
     size_t part = cf_bytes(1, call->count, call->dtype);
 
-    plan->kernel = part > limits->switch_points[0] || part > limits->mailbox_bytes;
-    if (plan->kernel == 0)
+    plan->variant = call->uneven || call->send_spread.block || call->recv_spread.block ? 2 : 0;
+    plan->kernel = call->uneven || part > limits->switch_points[0] || part > limits->mailbox_bytes;
+    /* Only the root knows how long the longest part is, so the grid cannot depend on that. */
+    if (call->uneven)
+        cf_plan_pipeline(limits, limits->max_blocks * limits->piece_max, plan);
+    else if (plan->kernel == 0)
         cf_plan_flagged(limits, divide_up(part, 8) * 8 * (size_t)limits->ranks, plan);
     else
         cf_plan_pipeline(limits, part, plan);

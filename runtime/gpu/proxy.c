@@ -57,23 +57,23 @@ static void serve(struct cf_proxy *proxy)
 {
     struct cf_flow *flow = proxy->flow;
     struct cf_request request;
-    struct cf_verdict unused;
+    struct cf_finding unused;
     struct cf_errand errand;
     bool behind_error;
 
     memcpy(&request, proxy->queue.relay->request, sizeof request);
-    behind_error = cf_proxy_latched(proxy, &unused) != 0;
-    errand = request.module ? cf_errand_of(proxy->modules, request.module, &request.call,
-                                           behind_error ? CF_REFUSAL_EARLIER : request.refusal)
-                            : cf_trial_errand();
+    behind_error = cf_proxy_find_latch(proxy, &unused);
+    errand = request.module
+                 ? cf_errand_of(proxy->modules, request.module, &request.call,
+                                behind_error ? CF_REFUSAL_EARLIER : request.refusal, request.reason)
+                 : cf_trial_errand();
     errand.patience = &proxy->patience;
     errand.queue = &proxy->queue;
     cf_queue_begin(&proxy->queue, request.blocks);
     cf_queue_pulse(&proxy->queue);
     if (cf_flow_run(flow, &errand) && !cf_verdict_is_yes(&flow->verdict) && !behind_error) {
         pthread_mutex_lock(&proxy->latch_lock);
-        proxy->latched = cf_flow_call_number(flow);
-        proxy->verdict = flow->verdict;
+        proxy->latch = cf_flow_finding(flow);
         pthread_mutex_unlock(&proxy->latch_lock);
     }
     cf_queue_end(&proxy->queue);
@@ -126,6 +126,8 @@ cf_status cf_proxy_start(struct cf_proxy *proxy, struct cf_flow *flow,
     if (status == CF_OK)
         status = pin(flow->network.pool, flow->network.pool_bytes, &queue->pins[1]);
     if (status == CF_OK)
+        status = pin(flow->parts, flow->table_bytes, &queue->pins[2]);
+    if (status == CF_OK)
         status = cf_thread_start(&proxy->thread, "cf-proxy", work, proxy);
     proxy->running = status == CF_OK;
     return status;
@@ -165,8 +167,21 @@ cf_relay_launch cf_proxy_prepare(const struct cf_proxy *proxy, struct cf_request
     request->blocks = request->refusal ? 1 : cf_smaller(bytes / BYTES_PER_BLOCK + 1, max_blocks);
     request->call.arguments = NULL;
     request->call.refusal = NULL;
+    request->call.parts = call->parts ? proxy->flow->parts : NULL;
     memcpy(launch.request, request, sizeof *request);
     return launch;
+}
+
+int cf_proxy_prepare_deposit(const struct cf_proxy *proxy, const cf_part *parts, int first,
+                             cf_deposit *deposit)
+{
+    size_t count = cf_smaller((size_t)(proxy->flow->layout->ranks - first),
+                              sizeof deposit->words / sizeof *parts);
+
+    deposit->to = (uint64_t *)cf_queue_seen_by_gpu(&proxy->queue, proxy->flow->parts + first);
+    deposit->count = count * sizeof *parts / sizeof *deposit->words;
+    memcpy(deposit->words, parts + first, count * sizeof *parts);
+    return (int)count;
 }
 
 void cf_proxy_summon(struct cf_proxy *proxy, bool captured)
@@ -188,16 +203,16 @@ void cf_proxy_let_go(struct cf_proxy *proxy)
         pthread_mutex_unlock(&proxy->engine);
 }
 
-uint64_t cf_proxy_latched(struct cf_proxy *proxy, struct cf_verdict *verdict)
+bool cf_proxy_find_latch(struct cf_proxy *proxy, struct cf_finding *finding)
 {
-    uint64_t latched;
+    bool latched;
 
     if (!proxy->queue.relay)
-        return 0;
+        return false;
     pthread_mutex_lock(&proxy->latch_lock);
-    latched = proxy->latched;
+    latched = proxy->latch.call != 0;
     if (latched)
-        *verdict = proxy->verdict;
+        *finding = proxy->latch;
     pthread_mutex_unlock(&proxy->latch_lock);
     return latched;
 }
@@ -207,6 +222,6 @@ void cf_proxy_clear(struct cf_proxy *proxy)
     if (!proxy->queue.relay)
         return;
     pthread_mutex_lock(&proxy->latch_lock);
-    proxy->latched = 0;
+    proxy->latch.call = 0;
     pthread_mutex_unlock(&proxy->latch_lock);
 }

@@ -17,6 +17,7 @@ struct cf_request {
     const struct cf_module *module; /* NULL for the test at init */
     uint32_t refusal;
     uint32_t blocks;
+    char reason[CF_REASON_BYTES];
 };
 
 struct cf_proxy {
@@ -33,8 +34,7 @@ struct cf_proxy {
     uint32_t quit;
 
     pthread_mutex_t latch_lock;
-    uint64_t latched; /* the call whose verdict was no, until that is cleared; else 0 */
-    struct cf_verdict verdict;
+    struct cf_finding latch; /* until it is cleared */
 };
 
 /* These two need cf_gpu_enter. cf_proxy_close, after cf_proxy_stop, undoes as much as was done. */
@@ -49,6 +49,13 @@ void cf_proxy_stop(struct cf_proxy *proxy);
 cf_relay_launch cf_proxy_prepare(const struct cf_proxy *proxy, struct cf_request *request,
                                  unsigned max_blocks);
 
+/*
+ * The parameter of the kernel that takes a root's parts, from rank `first`, to the proxy. Returns
+ * how many it holds.
+ */
+int cf_proxy_prepare_deposit(const struct cf_proxy *proxy, const cf_part *parts, int first,
+                             cf_deposit *deposit);
+
 /* After each launch, or its capture. */
 void cf_proxy_summon(struct cf_proxy *proxy, bool captured);
 
@@ -58,8 +65,7 @@ void cf_proxy_summon(struct cf_proxy *proxy, bool captured);
 void cf_proxy_hold(struct cf_proxy *proxy);
 void cf_proxy_let_go(struct cf_proxy *proxy);
 
-/* The number of the call that has latched, with its verdict, or 0. */
-uint64_t cf_proxy_latched(struct cf_proxy *proxy, struct cf_verdict *verdict);
+bool cf_proxy_find_latch(struct cf_proxy *proxy, struct cf_finding *finding);
 void cf_proxy_clear(struct cf_proxy *proxy);
 
 #endif

@@ -41,5 +41,6 @@ struct cf_errand cf_trial_errand(void)
     static const cf_call call = {.size = sizeof call, .memory = CF_MEMORY_GPU};
     static const size_t switch_points[CF_SWITCH_POINTS];
 
-    return (struct cf_errand){.call = &call, .run = run, .switch_points = switch_points};
+    return (struct cf_errand){
+        .call = &call, .reason = "", .run = run, .switch_points = switch_points};
 }

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -92,6 +93,22 @@ static size_t areas_offset(const struct cf_flow *flow)
                        (size_t)sysconf(_SC_PAGESIZE));
 }
 
+static bool map_tables(struct cf_flow *flow)
+{
+    size_t ranks = (size_t)flow->layout->ranks;
+    size_t bytes = cf_round_up((ranks + 1) * sizeof *flow->parts + ranks * sizeof *flow->sizes,
+                               (size_t)sysconf(_SC_PAGESIZE));
+    void *tables = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (tables == MAP_FAILED)
+        return false;
+    flow->parts = tables;
+    flow->sizes = (uint64_t *)(flow->parts + ranks + 1);
+    flow->table_bytes = bytes;
+    /* They may be pinned, and copying on write would part this process from the GPU's pages. */
+    return madvise(tables, bytes, MADV_DONTFORK) == 0;
+}
+
 cf_status cf_flow_open(struct cf_flow *flow, const struct cf_layout *layout,
                        struct cf_bootstrap *node)
 {
@@ -110,7 +127,7 @@ cf_status cf_flow_open(struct cf_flow *flow, const struct cf_layout *layout,
     stride = 3 * flow->stage_bytes + AREA_SKEW;
     bytes = cf_round_up(areas_offset(flow) + (size_t)layout->local_ranks * stride,
                         (size_t)sysconf(_SC_PAGESIZE));
-    status = flow->rings && flow->routes ? CF_OK : cf_fail_memory();
+    status = flow->rings && flow->routes && map_tables(flow) ? CF_OK : cf_fail_memory();
     status = cf_segment_open(&flow->segment, node, status, bytes);
     if (status != CF_OK)
         return status;
@@ -183,6 +200,8 @@ void cf_flow_close(struct cf_flow *flow)
 {
     cf_network_close(&flow->network);
     cf_segment_close(&flow->segment);
+    if (flow->parts)
+        munmap(flow->parts, flow->table_bytes);
     free(flow->routes);
     free(flow->rings);
 }
@@ -216,9 +235,9 @@ static void begin(struct cf_flow *flow, const struct cf_errand *errand)
     flow->lookout = errand->lookout;
     flow->withdrawn = false;
     flow->signature = errand->signature;
+    flow->own_reason = errand->reason;
     flow->met = false;
     flow->space = errand->queue ? CF_SPACE_GPU : CF_SPACE_HOST;
-    flow->link_space = CF_SPACE_HOST;
     flow->shape.stage_bytes = errand->queue || flow->shape.nodes > 1
                                   ? flow->stage_bytes
                                   : cf_smaller(flow->stage_bytes, STAGE_CACHED);
@@ -245,4 +264,12 @@ bool cf_flow_run(struct cf_flow *flow, const struct cf_errand *errand)
     __atomic_store_n(&flow->segment.hall->desks[flow->shape.local_rank].life.finished, flow->calls,
                      __ATOMIC_RELEASE);
     return true;
+}
+
+struct cf_finding cf_flow_finding(const struct cf_flow *flow)
+{
+    struct cf_finding finding = {flow->calls - flow->test_calls, flow->verdict, ""};
+
+    memcpy(finding.reason, flow->reason, sizeof finding.reason);
+    return finding;
 }

@@ -67,7 +67,14 @@ struct cf_flow {
     int routed_from; /* the node for which `routes` was last worked out, or -1 */
     uint8_t *routes;
 
+    /* Tables for uneven calls, in whole pages of their own. */
+    cf_part
+        *parts; /* by rank: the root's, when a kernel brings them; then one more, for this rank */
+    uint64_t *sizes; /* as the layout's members: the bytes of the parts that pass through here */
+    size_t table_bytes;
+
     uint64_t calls;
+    uint64_t posts;      /* one per call, and a second where counts do not add up */
     uint64_t test_calls; /* those of init, which messages do not count */
     uint64_t meetings;
     uint64_t barriers;
@@ -86,7 +93,9 @@ struct cf_flow {
     enum cf_space space;      /* of the call's buffers */
     enum cf_space link_space; /* the host's during the agreement */
     struct cf_signature signature;
+    const char *own_reason;
     struct cf_verdict verdict;
+    char reason[CF_REASON_BYTES]; /* of the verdict, if that is a refusal */
     bool met;
     struct cf_chore chores[CF_CHORES];
     unsigned chores_put;
@@ -114,6 +123,7 @@ void cf_flow_close(struct cf_flow *flow);
 struct cf_errand {
     const cf_call *call;
     struct cf_signature signature;
+    const char *reason;                              /* for a refusal in that */
     void (*run)(const cf_call *call, cf_flow *flow); /* NULL to agree and no more */
     const size_t *switch_points;
     const struct cf_patience *patience;
@@ -124,11 +134,8 @@ struct cf_errand {
 /* True if the call was finished, with a verdict in flow->verdict, and not withdrawn or failed. */
 bool cf_flow_run(struct cf_flow *flow, const struct cf_errand *errand);
 
-/* The number by which messages know the latest call. */
-static inline uint64_t cf_flow_call_number(const struct cf_flow *flow)
-{
-    return flow->calls - flow->test_calls;
-}
+/* Of the latest call, if its verdict was no. */
+struct cf_finding cf_flow_finding(const struct cf_flow *flow);
 
 static inline struct cf_alarm *cf_flow_alarm(const struct cf_flow *flow)
 {

@@ -3,34 +3,32 @@
  * the nodes' first ranks. That pattern is the same for every call, so ranks that disagree still
  * complete it. Only the length of the data that rides along differs.
  */
+#include <stdio.h>
 #include <string.h>
 
 #include "runtime/host/steps.h"
 
 _Static_assert(sizeof(struct cf_verdict) <= CF_MEETING_BYTES, "the verdict fits before the data");
 
-static struct cf_post *post_of(const struct cf_flow *flow, int local_rank)
-{
-    return &flow->segment.hall->desks[local_rank].post[flow->calls % 2];
-}
-
 static bool hear_node(struct cf_flow *flow)
 {
     for (int local_rank = 0; local_rank < flow->shape.local_ranks; local_rank++) {
-        struct cf_post *post = post_of(flow, local_rank);
+        struct cf_post *post = cf_flow_post(flow, local_rank);
         int rank = cf_flow_member(flow, local_rank);
 
-        if (!cf_flow_await(flow, (struct cf_stall){rank, CF_REMOVE_NONE, &post->call, flow->calls,
+        if (!cf_flow_await(flow, (struct cf_stall){rank, CF_REMOVE_NONE, &post->call, flow->posts,
                                                    .is_for_post = true}))
             return false;
         cf_verdict_add(&flow->verdict, local_rank == 0, rank, &post->signature);
+        if (flow->verdict.odd_rank == rank && cf_verdict_is_refusal(&flow->verdict))
+            memcpy(flow->reason, post->note, sizeof flow->reason);
     }
     return true;
 }
 
 static cf_combine fold_notes(const struct cf_flow *flow, void *to, size_t count)
 {
-    return cf_flow_fold(flow, to, post_of(flow, 0)->note, sizeof(struct cf_desk), count);
+    return cf_flow_fold(flow, to, cf_flow_post(flow, 0)->note, sizeof(struct cf_desk), count);
 }
 
 static bool tell(struct cf_flow *flow, int link, const void *data, size_t bytes)
@@ -39,8 +37,10 @@ static bool tell(struct cf_flow *flow, int link, const void *data, size_t bytes)
 
     if (!slot)
         return false;
-    if (!cf_verdict_is_yes(&flow->verdict))
-        bytes = 0;
+    if (!cf_verdict_is_yes(&flow->verdict)) {
+        data = flow->reason;
+        bytes = sizeof flow->reason;
+    }
     memset(slot, 0, CF_MEETING_BYTES);
     memcpy(slot, &flow->verdict, sizeof flow->verdict);
     memcpy(slot + CF_MEETING_BYTES, data, bytes);
@@ -58,6 +58,7 @@ static const char *hear(struct cf_flow *flow, int link, size_t bytes)
 {
     struct cf_pipe *pipe = &flow->links[link];
     struct cf_verdict theirs;
+    int32_t their_odd_rank;
     size_t length = 0;
     const char *message = cf_pipe_await_message(flow, pipe, &length);
 
@@ -65,10 +66,12 @@ static const char *hear(struct cf_flow *flow, int link, size_t bytes)
         return NULL;
     memcpy(&theirs, message, sizeof theirs);
     if (length < CF_MEETING_BYTES || !is_rank(flow, theirs.first_rank) ||
-        (theirs.odd_rank != -1 && !is_rank(flow, theirs.odd_rank))) {
+        (theirs.odd_rank != -1 &&
+         (!is_rank(flow, theirs.odd_rank) || length != CF_MEETING_BYTES + sizeof flow->reason))) {
         cf_pipe_fail(flow, pipe);
         return NULL;
     }
+    their_odd_rank = theirs.odd_rank;
     if (flow->tree.neighbours[link] > flow->layout->node) {
         cf_verdict_merge(&flow->verdict, &theirs);
     } else {
@@ -81,6 +84,8 @@ static const char *hear(struct cf_flow *flow, int link, size_t bytes)
         cf_pipe_fail(flow, pipe);
         return NULL;
     }
+    if (their_odd_rank >= 0 && flow->verdict.odd_rank == their_odd_rank)
+        memcpy(flow->reason, message + CF_MEETING_BYTES, sizeof flow->reason);
     return message + CF_MEETING_BYTES;
 }
 
@@ -140,9 +145,11 @@ static bool hear_job(struct cf_flow *flow, size_t count)
 
     if (flow->shape.local_rank != 0) {
         if (!cf_flow_await(flow, (struct cf_stall){cf_flow_member(flow, 0), CF_REMOVE_FAR + 1,
-                                                   &hall->decided, .value = flow->calls}))
+                                                   &hall->decided, .value = flow->posts}))
             return false;
         flow->verdict = hall->verdict;
+        if (!cf_verdict_is_yes(&flow->verdict))
+            memcpy(flow->reason, hall->result, sizeof flow->reason);
         return true;
     }
     if (cf_verdict_is_yes(&flow->verdict)) {
@@ -154,19 +161,26 @@ static bool hear_job(struct cf_flow *flow, size_t count)
     if (!(flow->tree.folded ? defer_to_partner : double_up)(flow, count))
         return false;
     hall->verdict = flow->verdict;
-    cf_signal_set(&hall->decided, flow->calls);
+    if (!cf_verdict_is_yes(&flow->verdict))
+        memcpy(hall->result, flow->reason, sizeof flow->reason);
+    cf_signal_set(&hall->decided, flow->posts);
     return true;
 }
 
-static bool agree(struct cf_flow *flow, size_t count)
+/* With this rank's note, of `count` elements, already in its next post. */
+static bool compare(struct cf_flow *flow, size_t count)
 {
-    struct cf_post *post = post_of(flow, flow->shape.local_rank);
+    struct cf_post *post;
 
-    flow->met = true;
     if (!cf_flow_settle(flow))
         return false;
+    flow->link_space = CF_SPACE_HOST;
+    flow->posts++;
+    post = cf_flow_post(flow, flow->shape.local_rank);
     post->signature = flow->signature;
-    cf_signal_set(&post->call, flow->calls);
+    if (flow->signature.field[CF_FIELD_REFUSAL])
+        snprintf(post->note, sizeof flow->reason, "%s", flow->own_reason);
+    cf_signal_set(&post->call, flow->posts);
     flow->meetings++;
     if (!hear_node(flow) || (flow->shape.nodes > 1 && !hear_job(flow, count)))
         return false;
@@ -174,9 +188,28 @@ static bool agree(struct cf_flow *flow, size_t count)
     return cf_verdict_is_yes(&flow->verdict);
 }
 
+/* The slow path, once it is known that some rank's count is not what the root has for it. */
+static bool find_miscount(struct cf_flow *flow)
+{
+    cf_part *own = &flow->parts[flow->shape.ranks];
+
+    if (!cf_flow_ask_root(flow, own))
+        return false;
+    flow->signature =
+        cf_signature_recount(flow->signature, own->bytes, cf_dtype_size(flow->call->dtype));
+    return compare(flow, 0) && cf_flow_fail_op(flow, "an uneven call needs cf_rooted_submit");
+}
+
+static bool agree(struct cf_flow *flow, size_t count)
+{
+    flow->met = true;
+    return compare(flow, count) && (flow->verdict.balance == 0 || find_miscount(flow));
+}
+
 void cf_flow_withdraw(struct cf_flow *flow)
 {
-    cf_signal_set(&post_of(flow, flow->shape.local_rank)->call, flow->calls - 2);
+    cf_signal_set(&cf_flow_post(flow, flow->shape.local_rank)->call, flow->posts - 2);
+    flow->posts--;
     flow->calls--;
     flow->meetings--;
 }
@@ -202,11 +235,12 @@ bool cf_flow_meet(cf_flow *flow)
 
 bool cf_flow_meet_reducing(cf_flow *flow, void *to, const void *from, size_t count)
 {
+    struct cf_desk *desk = &flow->segment.hall->desks[flow->shape.local_rank];
     size_t bytes = cf_bytes(1, count, flow->call->dtype);
 
     if (flow->met || bytes > CF_NOTE_BYTES)
         return cf_flow_fail_op(flow, "cf_flow_meet_reducing is a first meeting, within note_bytes");
-    cf_flow_copy(flow, post_of(flow, flow->shape.local_rank)->note, from, bytes);
+    cf_flow_copy(flow, desk->post[(flow->posts + 1) % 2].note, from, bytes);
     if (!agree(flow, count))
         return false;
     if (flow->shape.nodes > 1) {

@@ -18,6 +18,20 @@ static size_t size_of(const cf_combine *work, uint8_t dtype)
     return work->sources == 0 ? 1 : cf_dtype_size((cf_dtype)dtype);
 }
 
+/* From the start of the work's target, or of a source, to its element `index`. */
+static size_t distance(const cf_combine *work, bool target, uint64_t index)
+{
+    if (work->strided == (target ? CF_STRIDED_TO : CF_STRIDED_FROM))
+        return index / work->block * (size_t)work->stride;
+    return index * size_of(work, target ? work->to_type : work->from_type);
+}
+
+/* The bytes from the first that it touches there to the last. */
+static size_t extent(const cf_combine *work, bool target)
+{
+    return distance(work, target, work->count - work->block) + work->block;
+}
+
 static uintptr_t source_of(const cf_combine *work, int source)
 {
     if (source == work->own_index)
@@ -90,13 +104,13 @@ static bool overlap(uintptr_t a, size_t a_bytes, uintptr_t b, size_t b_bytes)
 static bool disturbs(const cf_combine *writer, const cf_combine *other)
 {
     uintptr_t to = (uintptr_t)writer->to;
-    size_t bytes = writer->count * size_of(writer, writer->to_type);
-    size_t read = other->count * size_of(other, other->from_type);
+    size_t bytes = extent(writer, true);
+    size_t read = extent(other, false);
 
     for (int source = 0; source == 0 || source < other->sources; source++)
         if (overlap(to, bytes, source_of(other, source), read))
             return true;
-    return overlap(to, bytes, (uintptr_t)other->to, other->count * size_of(other, other->to_type));
+    return overlap(to, bytes, (uintptr_t)other->to, extent(other, true));
 }
 
 uint64_t cf_queue_last_collision(const struct cf_queue *queue, const cf_combine *work)
@@ -128,7 +142,7 @@ bool cf_queue_is_through(struct cf_queue *queue, uint64_t ticket)
     return true;
 }
 
-static char *seen_by_gpu(const struct cf_queue *queue, const void *address)
+char *cf_queue_seen_by_gpu(const struct cf_queue *queue, const void *address)
 {
     const struct cf_pin *pin = pin_of(queue, address);
 
@@ -142,16 +156,18 @@ uint64_t cf_queue_issue(struct cf_queue *queue, const cf_combine *work, uint64_t
     cf_combine piece = *work;
 
     bytes = bytes < PIECE_MIN ? PIECE_MIN : cf_smaller(bytes, PIECE_MAX);
+    if (work->strided)
+        bytes = cf_round_up(bytes, work->block);
     piece.count = cf_smaller(bytes / from_size, work->count - first);
-    piece.to = (char *)work->to + first * size_of(work, work->to_type);
-    piece.first = (const char *)work->first + first * from_size;
+    piece.to = (char *)work->to + distance(work, true, first);
+    piece.first = (const char *)work->first + distance(work, false, first);
     if (work->own_index >= 0)
         piece.own = (const char *)work->own + first * from_size;
     queue->flight[(queue->tickets + 1) % CF_COUNT_OF(queue->flight)] = piece;
 
-    piece.to = seen_by_gpu(queue, piece.to);
-    piece.first = seen_by_gpu(queue, piece.first);
-    piece.own = seen_by_gpu(queue, piece.own);
+    piece.to = cf_queue_seen_by_gpu(queue, piece.to);
+    piece.first = cf_queue_seen_by_gpu(queue, piece.first);
+    piece.own = cf_queue_seen_by_gpu(queue, piece.own);
     put(queue, &piece);
     return piece.count;
 }

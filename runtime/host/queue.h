@@ -13,7 +13,7 @@ struct cf_pin {
     size_t bytes;
 };
 
-#define CF_PINS 2
+#define CF_PINS 3
 
 /* A call's commands get tickets from 1, and go to its blocks in turn. */
 struct cf_queue {
@@ -35,6 +35,8 @@ void cf_queue_begin(struct cf_queue *queue, unsigned blocks);
 void cf_queue_end(struct cf_queue *queue);
 
 bool cf_queue_is_host_work(const struct cf_queue *queue, const cf_combine *work);
+
+char *cf_queue_seen_by_gpu(const struct cf_queue *queue, const void *address);
 
 /* These give the ticket that must be through first, or 0. */
 uint64_t cf_queue_last_collision(const struct cf_queue *queue, const cf_combine *work);

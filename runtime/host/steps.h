@@ -53,6 +53,11 @@ bool cf_flow_flush(struct cf_flow *flow);
 
 void cf_flow_combine(struct cf_flow *flow, const cf_combine *combine);
 
+/* Between contiguous bytes and those from `position` in a buffer of blocks, to or from the latter.
+ */
+void cf_flow_copy_spread(struct cf_flow *flow, char *packed, char *buffer, const cf_spread *spread,
+                         size_t position, size_t bytes, bool to_buffer);
+
 /* Does the chore once all work so far is finished. */
 void cf_flow_then(struct cf_flow *flow, struct cf_pipe *pipe, size_t bytes);
 void cf_flow_do_chores(struct cf_flow *flow);
@@ -69,6 +74,9 @@ cf_combine cf_flow_fold(const struct cf_flow *flow, void *to, const void *first,
 cf_combine cf_flow_pair(const struct cf_flow *flow, void *to, const void *own, const void *theirs,
                         size_t count, int link);
 size_t cf_flow_wide_size(const struct cf_flow *flow);
+
+/* After the agreement on an uneven call: gives each rank the part that the root has for it. */
+bool cf_flow_ask_root(struct cf_flow *flow, cf_part *own);
 
 /* Pipes. */
 
@@ -102,6 +110,11 @@ static inline char *cf_flow_area(const struct cf_flow *flow, int local_rank)
 static inline int cf_flow_member(const struct cf_flow *flow, int local_rank)
 {
     return cf_layout_member(flow->layout, flow->layout->node, local_rank);
+}
+
+static inline struct cf_post *cf_flow_post(const struct cf_flow *flow, int local_rank)
+{
+    return &flow->segment.hall->desks[local_rank].post[flow->posts % 2];
 }
 
 /* Whether the call has met, with a verdict of yes, and can go on. */

@@ -2,8 +2,7 @@
  * Copies and reductions. The CPU does those within host memory, and the relay kernel all that touch
  * the GPU's, in its own time. Work waits for the earlier work that it collides with, and no other.
  */
-#include <string.h>
-
+#include "base/text.h"
 #include "runtime/host/steps.h"
 #include "runtime/reduce/reduce.h"
 
@@ -17,14 +16,6 @@ static bool await_ticket(struct cf_flow *flow, uint64_t ticket)
     return true;
 }
 
-static void work_on_cpu(const cf_combine *work)
-{
-    if (work->sources == 0)
-        memcpy(work->to, work->first, work->count);
-    else
-        cf_reduce(work);
-}
-
 void cf_flow_combine(struct cf_flow *flow, const cf_combine *combine)
 {
     struct cf_queue *queue = flow->queue;
@@ -34,7 +25,7 @@ void cf_flow_combine(struct cf_flow *flow, const cf_combine *combine)
     if (queue && !await_ticket(flow, cf_queue_last_collision(queue, combine)))
         return;
     if (!queue || cf_queue_is_host_work(queue, combine)) {
-        work_on_cpu(combine);
+        (combine->sources == 0 ? cf_copy : cf_reduce)(combine);
         return;
     }
     for (uint64_t first = 0; first < combine->count;) {
@@ -49,6 +40,33 @@ void cf_flow_copy(cf_flow *flow, void *to, const void *from, size_t bytes)
     if (to != from)
         cf_flow_combine(flow,
                         &(cf_combine){.to = to, .first = from, .count = bytes, .own_index = -1});
+}
+
+void cf_flow_copy_spread(struct cf_flow *flow, char *packed, char *buffer, const cf_spread *spread,
+                         size_t position, size_t bytes, bool to_buffer)
+{
+    /* Longer blocks are worth a copy each. */
+    static const size_t short_block = 16384;
+
+    while (bytes > 0) {
+        size_t phase = position % spread->block;
+        char *at = buffer + position / spread->block * spread->stride + phase;
+        cf_combine copy = {.to = to_buffer ? at : packed,
+                           .first = to_buffer ? packed : at,
+                           .count = cf_smaller(bytes, spread->block - phase),
+                           .own_index = -1};
+
+        if (phase == 0 && spread->block <= short_block && bytes >= 2 * spread->block) {
+            copy.count = bytes - bytes % spread->block;
+            copy.strided = to_buffer ? CF_STRIDED_TO : CF_STRIDED_FROM;
+            copy.block = spread->block;
+            copy.stride = (int64_t)spread->stride;
+        }
+        cf_flow_combine(flow, &copy);
+        packed += copy.count;
+        position += copy.count;
+        bytes -= copy.count;
+    }
 }
 
 void cf_flow_do_chores(struct cf_flow *flow)

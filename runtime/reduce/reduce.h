@@ -7,6 +7,9 @@
 /* Arrays need only be aligned to their elements. Any thread may call it at any time. */
 void cf_reduce(const cf_combine *combine);
 
+/* The same for a cf_combine with no sources. */
+void cf_copy(const cf_combine *copy);
+
 /* Which instructions it uses: "avx512", "avx2", "neon" or "plain". */
 const char *cf_reduce_flavour(void);
 

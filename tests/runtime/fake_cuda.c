@@ -18,7 +18,8 @@ enum {
     INVALID_CONTEXT = 201,
     NOT_READY = 600,
     INVALID_DEVICE = 101,
-    RELAY_KERNEL = 2
+    RELAY_KERNEL = 2,
+    DEPOSIT_KERNEL = 3
 };
 enum {
     MULTIPROCESSOR_COUNT = 16,
@@ -118,7 +119,7 @@ DOES(cuThreadExchangeStreamCaptureMode, (int *mode), (void)0)
 CREATES(cuModuleLoadData, (uintptr_t *module, const void *image), *module = 1)
 DESTROYS(cuModuleUnload, (uintptr_t module), (void)0)
 TRIES(cuModuleGetFunction, (uintptr_t *kernel, uintptr_t module, const char *name),
-      *kernel = strstr(name, "_relay") ? RELAY_KERNEL : 1)
+      *kernel = strstr(name, "_deposit") ? DEPOSIT_KERNEL : strstr(name, "_relay") ? RELAY_KERNEL : 1)
 TRIES(cuOccupancyMaxActiveBlocksPerMultiprocessor,
       (int *blocks, uintptr_t kernel, int threads, size_t shared), *blocks = 1)
 TRIES(cuLaunchKernel,
@@ -126,6 +127,7 @@ TRIES(cuLaunchKernel,
        unsigned threads_z, unsigned shared, uintptr_t stream, void **parameters, void **extra),
       fake_cuda.launches++;
       if (kernel == RELAY_KERNEL) fake_relay_launch(parameters[0], x);
+      else if (kernel == DEPOSIT_KERNEL) fake_relay_deposit(parameters[0]);
       else last_launch = (struct fake_launch){*(const cf_launch *)parameters[0], x, threads})
 
 CREATES(cuStreamCreate, (uintptr_t *stream, unsigned flags), *stream = 100)

@@ -10,7 +10,8 @@
 
 struct kernel {
     cf_relay_launch launch;
-    unsigned blocks;
+    unsigned blocks; /* 0 for a deposit */
+    cf_deposit deposit;
     struct kernel *before; /* in its queue */
     pthread_t thread;
     bool ended;
@@ -47,7 +48,7 @@ static void obey(cf_combine command)
     if (command.sources > 0)
         cf_reduce(&command);
     else if (command.count > 0)
-        memcpy(command.to, command.first, command.count);
+        cf_copy(&command);
 }
 
 static void serve(cf_relay *relay, unsigned blocks)
@@ -87,23 +88,40 @@ static void *run(void *argument)
     cf_relay *relay = kernel->launch.relay;
 
     forget(kernel->before);
-    memcpy(relay->request, kernel->launch.request, sizeof relay->request);
-    __atomic_store_n(&relay->doorbell, relay->queue[0].done + 1, __ATOMIC_RELEASE);
-    serve(relay, kernel->blocks);
+    if (kernel->blocks == 0) {
+        memcpy(untagged(kernel->deposit.to), kernel->deposit.words, kernel->deposit.count * 8);
+    } else {
+        memcpy(relay->request, kernel->launch.request, sizeof relay->request);
+        __atomic_store_n(&relay->doorbell, relay->queue[0].done + 1, __ATOMIC_RELEASE);
+        serve(relay, kernel->blocks);
+    }
     __atomic_store_n(&kernel->ended, true, __ATOMIC_RELEASE);
     return NULL;
 }
 
-void fake_relay_launch(const cf_relay_launch *launch, unsigned blocks)
+static void enqueue(const struct kernel *parameters)
 {
     struct kernel *kernel = malloc(sizeof *kernel);
 
-    if (!kernel || blocks < 1 || blocks > CF_RELAY_BLOCKS)
+    if (!kernel)
         abort();
-    *kernel = (struct kernel){*launch, blocks, .before = latest};
+    *kernel = *parameters;
+    kernel->before = latest;
     if (pthread_create(&kernel->thread, NULL, run, kernel) != 0)
         abort();
     latest = kernel;
+}
+
+void fake_relay_launch(const cf_relay_launch *launch, unsigned blocks)
+{
+    if (blocks < 1 || blocks > CF_RELAY_BLOCKS)
+        abort();
+    enqueue(&(struct kernel){*launch, .blocks = blocks});
+}
+
+void fake_relay_deposit(const cf_deposit *deposit)
+{
+    enqueue(&(struct kernel){.deposit = *deposit});
 }
 
 bool fake_relay_is_busy(void)

@@ -14,6 +14,7 @@
 #define FAKE_PINNED_TAG ((uintptr_t)1 << 62)
 
 void fake_relay_launch(const cf_relay_launch *launch, unsigned blocks);
+void fake_relay_deposit(const cf_deposit *deposit);
 bool fake_relay_is_busy(void);
 void fake_relay_finish(void);
 

@@ -36,6 +36,20 @@ enum cf_field {
     CF_FIELDS
 };
 
+/*
+ * In CF_FIELD_CALL: each rank has a count of its own. The counts and details are then not compared.
+ * The hashes of the former must add up to the latter, of which only the root's is not 0.
+ */
+#define CF_CALL_UNEVEN (UINT64_C(1) << 63)
+#define CF_MIX(x) (((x) ^ (x) >> 31) * UINT64_C(0xbf58476d1ce4e5b9))
+#define CF_COUNT_HASH(rank, count) CF_MIX(CF_MIX(CF_MIX((count) + CF_MIX((uint64_t)(rank) + 1))))
+
+/*
+ * What only a verdict of no needs: why a rank refuses, as text, or else the bytes that the root of
+ * an uneven call has for each rank.
+ */
+#define CF_ASIDE_WORDS CF_MAX_RANKS
+
 /* The one refusal that kernels make themselves: an earlier error is still latched. */
 #define CF_REFUSAL_LATCHED 1
 
@@ -49,6 +63,7 @@ enum cf_field {
 /* Flagged words only, never raw data: a flag in here is always a real one. */
 typedef struct cf_mailbox {
     uint64_t signature[CF_MAX_RANKS][2 * CF_FIELDS];
+    uint64_t aside[CF_MAX_RANKS][2 * CF_ASIDE_WORDS];
     uint64_t step[CF_MAX_BLOCKS][CF_MAX_RANKS];
     uint64_t data[CF_FLAGGED_DATA_WORDS]; /* split evenly between the senders */
 } cf_mailbox;
@@ -95,6 +110,7 @@ typedef struct cf_report {
     uint64_t latched; /* as in cf_scratch; written after `signature` */
     uint64_t cleared; /* the last such call that the host has reported */
     uint64_t signature[CF_MAX_RANKS][CF_FIELDS];
+    uint64_t aside[CF_ASIDE_WORDS]; /* of the first rank to refuse, or of the root */
     uint64_t gone[CF_MAX_RANKS];    /* from the host: 1 for each rank that has left or died */
     uint32_t awaited[CF_MAX_RANKS]; /* 1 for each rank that a kernel gave up on */
 } cf_report;
@@ -118,6 +134,29 @@ typedef struct cf_launch {
     int32_t ranks;
     int32_t root;
     int32_t redop;
+    uint32_t has_aside;
+    uint32_t padding;
+    uint64_t aside[CF_ASIDE_WORDS];
 } cf_launch;
+
+/* cf_strides in bytes. A block of 0 means a contiguous buffer. */
+typedef struct cf_spread {
+    uint64_t block;
+    uint64_t stride;
+} cf_spread;
+
+/* Where a rank's part lies in the root's buffer, in bytes and not counting the gaps of a spread. */
+typedef struct cf_part {
+    uint64_t start;
+    uint64_t bytes;
+} cf_part;
+
+/* The second parameter of the general kernels of <collforge/device/rooted.cuh>. */
+typedef struct cf_parts {
+    cf_spread send;
+    cf_spread recv;
+    uint64_t longest;           /* of the parts that this rank has to do with */
+    cf_part part[CF_MAX_RANKS]; /* at the root of an uneven call */
+} cf_parts;
 
 #endif

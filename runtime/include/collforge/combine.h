@@ -6,6 +6,9 @@
 
 #include <collforge/types.h>
 
+#define CF_STRIDED_FROM 1
+#define CF_STRIDED_TO 2
+
 /*
  * Combines `sources` arrays of `count` elements, from first to last, by the rules of cf_redop.
  * Source i is at first + i * stride, except that source `own_index` is at `own`.
@@ -13,6 +16,9 @@
  * The two types are equal, or one is a 16-bit float and the other CF_F32, in which such floats
  * travel until they are rounded. `to` may be one of the sources if their types are equal. Every NaN
  * is written with all bits set but the sign, so that all processors give the same bits.
+ *
+ * With no sources, it copies `count` bytes from `first`. One end may then be whole blocks, `stride`
+ * bytes apart.
  */
 typedef struct cf_combine {
     void *to;
@@ -26,7 +32,8 @@ typedef struct cf_combine {
     uint8_t to_type;   /* a cf_dtype */
     uint8_t from_type;
     uint8_t redop;
-    uint8_t reserved; /* 0 */
+    uint8_t strided; /* which end of a copy is, or 0 */
+    uint64_t block;
 } cf_combine;
 
 #endif

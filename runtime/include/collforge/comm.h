@@ -80,6 +80,12 @@ cf_status cf_comm_destroy(cf_comm *comm);
 /* Ends the waits of every rank's calls. All that is left to do afterwards is to destroy it. */
 cf_status cf_comm_abort(cf_comm *comm);
 
+/*
+ * Takes the place of this rank's next collective call, whichever that is, and so makes it
+ * CF_ERROR_REFUSED on every rank, with the start of `reason`. No output is touched.
+ */
+cf_status cf_comm_refuse(cf_comm *comm, const char *reason, cf_memory memory, cf_stream stream);
+
 /* Each is -1 for NULL. The device is CF_DEVICE_NONE if the communicator takes host memory only. */
 int cf_comm_rank(const cf_comm *comm);
 int cf_comm_size(const cf_comm *comm);

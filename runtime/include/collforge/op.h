@@ -46,7 +46,33 @@ typedef struct cf_call {
 
     const void *arguments; /* the kernel's second parameter, if it has one */
     const char *refusal;   /* if set, why this rank cannot take the call; all ranks then fail */
+
+    /* cf_rooted_submit sets the rest. A buffer's `bytes` include the gaps of its spread. */
+    cf_spread send_spread;
+    cf_spread recv_spread;
+    int uneven;           /* see CF_CALL_UNEVEN; a count of 0 then still plans and runs */
+    const cf_part *parts; /* at the root of an uneven call, one for each rank */
 } cf_call;
+
+/* A call that moves one part per rank, from or to a root's buffer, which is the whole. */
+typedef struct cf_rooted {
+    size_t size; /* sizeof(cf_rooted) */
+    const cf_op *op;
+    cf_memory memory;
+    cf_stream stream;
+    int to_root;
+    int root;
+    cf_dtype dtype;
+    int uneven;
+    size_t count; /* of this rank's part */
+    const void *part;
+    const cf_strides *part_strides;
+    /* These are read at the root only, and the arrays only if the call is uneven. */
+    const void *whole;
+    const cf_strides *whole_strides;
+    const size_t *counts;
+    const size_t *displacements;
+} cf_rooted;
 
 #define CF_SWITCH_POINTS 4
 
@@ -69,6 +95,7 @@ typedef struct cf_plan {
     unsigned threads;    /* a multiple of 32, from CF_LISTENERS(ranks) to CF_MAX_THREADS */
     size_t piece;        /* bytes per rank, block and step; up to piece_max */
     const char *refusal; /* if set, why the call is beyond these limits; all ranks then fail */
+    unsigned variant;    /* added to `kernel`, for one that talks alike; may differ between ranks */
 } cf_plan;
 
 /*
@@ -116,6 +143,10 @@ cf_status cf_op_register(const cf_op *op);
  */
 cf_status cf_call_submit(cf_comm *comm, const cf_call *call);
 
+/* Checks and submits such a call, for an op that uses cf_plan_rooted and a rooted host algorithm.
+ */
+cf_status cf_rooted_submit(cf_comm *comm, const cf_rooted *rooted);
+
 /* `parts` times `count` elements, in bytes. SIZE_MAX on overflow, which cf_call_submit refuses. */
 size_t cf_bytes(size_t parts, size_t count, cf_dtype dtype);
 
@@ -126,7 +157,7 @@ void cf_plan_flagged(const cf_limits *limits, size_t bytes, cf_plan *plan);
 void cf_plan_pipeline(const cf_limits *limits, size_t bytes, cf_plan *plan);
 
 /* The plan for the kernels of <collforge/device/rooted.cuh>: 0, one-shot, for parts up to the first
- * switch point, and else 1, the pipeline. */
+ * switch point, and else 1, the pipeline. 2 and 3 are their general forms. */
 void cf_plan_rooted(const cf_call *call, const cf_limits *limits, cf_plan *plan);
 
 #ifdef __cplusplus

@@ -9,12 +9,11 @@
 
 #define CF_RELAY_BLOCKS 16
 #define CF_RELAY_DEPTH 4
-#define CF_REQUEST_WORDS 32
+#define CF_REQUEST_WORDS 48
 
 /*
- * A command is a cf_combine. With no sources it copies `count` bytes from `first`, and with a count
- * of 0 it ends the block. It travels in words of 32 bits under the low 32 bits of its number, so
- * that one read tells that it has come and what it is.
+ * A command is a cf_combine, and with a count of 0 ends the block. It travels in words of 32 bits
+ * under the low 32 bits of its number, so that one read tells that it has come and what it is.
  */
 #define CF_COMMAND_WORDS (sizeof(cf_combine) / 4)
 
@@ -40,5 +39,17 @@ typedef struct cf_relay_launch {
     uint64_t timeout_ns;                /* without a command or a pulse */
     uint64_t request[CF_REQUEST_WORDS]; /* the call, which only the proxy understands */
 } cf_relay_launch;
+
+/*
+ * The parameter of the kernel that goes ahead of a relay kernel with what does not fit its request.
+ * Being parameters, tables of any length are frozen in a graph without being allocated.
+ */
+#define CF_DEPOSIT_WORDS 500
+
+typedef struct cf_deposit {
+    uint64_t *to;
+    uint64_t count;
+    uint64_t words[CF_DEPOSIT_WORDS];
+} cf_deposit;
 
 #endif

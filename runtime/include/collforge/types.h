@@ -39,6 +39,21 @@ typedef enum cf_memory {
     CF_MEMORY_GPU = 2
 } cf_memory;
 
+/*
+ * A buffer as blocks of `block` elements, each `stride` elements after the last. Counts and
+ * displacements run through the blocks as if they lay end to end, and the gaps are not touched.
+ * Each rank chooses its own. Later releases add fields at the end, with 0 as the default.
+ */
+typedef struct cf_strides {
+    size_t size; /* sizeof(cf_strides) */
+    size_t block;
+    size_t stride; /* at least `block` */
+} cf_strides;
+
+/* clang-format off */
+#define CF_STRIDES(block, stride) {sizeof(cf_strides), block, stride}
+/* clang-format on */
+
 /* The same type as CUstream and cudaStream_t. */
 typedef struct CUstream_st *cf_stream;
 

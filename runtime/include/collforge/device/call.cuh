@@ -45,6 +45,8 @@ class Call
         flag_ = flag_of(epoch);
         if (blockIdx.x == 0 && is_listener() && speaker() != launch.rank)
             send_field(field);
+        if (blockIdx.x == 0 && launch.has_aside)
+            send_aside(launch, flag_);
         for (unsigned i = blockIdx.x + threadIdx.x * gridDim.x; i < CF_MAX_BLOCKS;
              i += blockDim.x * gridDim.x)
             own->epoch[i] = epoch + 1;
@@ -89,7 +91,8 @@ class Call
     {
         __syncthreads();
         const bool incomplete = detail::block_state().incomplete;
-        const bool rejected = detail::block_state().rejected;
+        const bool rejected = detail::block_state().rejected ||
+                              (is_uneven() && !incomplete && !counts_add_up(launch));
 
         if (rejected && !incomplete && blockIdx.x == 0 && threadIdx.x == 0)
             latch(launch);
@@ -127,6 +130,11 @@ class Call
     CF_INLINE char *recv_of(int rank) const
     {
         return detail::block_state().buffer[1][rank];
+    }
+
+    CF_INLINE bool is_uneven() const
+    {
+        return (launch.signature[CF_FIELD_CALL] & CF_CALL_UNEVEN) != 0;
     }
 
     // Whether one of this thread's waits has ended without what it waited for.
@@ -252,7 +260,10 @@ class Call
         detail::BlockState &block = detail::block_state();
 
         if (field < CF_FIELD_SEND) {
-            if (theirs != mine || (field == CF_FIELD_REFUSAL && theirs != 0))
+            const bool is_own =
+                is_uneven() && (field == CF_FIELD_COUNT || field == CF_FIELD_DETAIL);
+
+            if ((theirs != mine && !is_own) || (field == CF_FIELD_REFUSAL && theirs != 0))
                 block.rejected = 1;
             return;
         }
@@ -297,6 +308,61 @@ class Call
         return open;
     }
 
+    static CF_COLD bool counts_add_up(const cf_launch &launch)
+    {
+        uint64_t balance = 0;
+
+        for (int rank = 0; rank < launch.ranks; rank++) {
+            const uint64_t *signature = detail::block_state().signature[rank];
+
+            balance += CF_COUNT_HASH(rank, signature[CF_FIELD_COUNT]) - signature[CF_FIELD_DETAIL];
+        }
+        return balance == 0;
+    }
+
+    static CF_COLD void send_aside(const cf_launch &launch, uint64_t flag)
+    {
+        for (unsigned i = threadIdx.x; i < launch.ranks * CF_ASIDE_WORDS; i += blockDim.x) {
+            const size_t index = i % CF_ASIDE_WORDS;
+            const uint64_t word = launch.aside[index];
+            cf_scratch *peer = scratch_of(launch, static_cast<int>(i / CF_ASIDE_WORDS));
+
+            store_pair(&peer->mailbox[flag & 1].aside[launch.rank][2 * index],
+                       {flag << 32 | static_cast<uint32_t>(word), flag << 32 | word >> 32});
+        }
+    }
+
+    // The rank whose aside explains a verdict of no, or -1.
+    static CF_INLINE int find_witness(const cf_launch &launch)
+    {
+        const detail::BlockState &block = detail::block_state();
+        const uint64_t call = launch.signature[CF_FIELD_CALL];
+        bool only_counts = (call & CF_CALL_UNEVEN) != 0;
+
+        for (int rank = 0; rank < launch.ranks; rank++) {
+            const uint64_t refusal = block.signature[rank][CF_FIELD_REFUSAL];
+
+            if (refusal != 0)
+                return refusal == CF_REFUSAL_LATCHED ? -1 : rank;
+            only_counts = only_counts && block.signature[rank][CF_FIELD_CALL] == call;
+        }
+        return only_counts ? launch.root : -1;
+    }
+
+    static CF_INLINE void report_aside(const cf_launch &launch)
+    {
+        const int witness = find_witness(launch);
+        Call call(launch);
+
+        call.flag_ = flag_of(detail::block_state().epoch);
+        for (size_t i = 0; witness >= 0 && i < CF_ASIDE_WORDS; i++) {
+            const uint64_t *at = &call.mailbox(launch.rank)->aside[witness][2 * i];
+            const uint2 halves = call.await(at, load_pair(at), witness, Patience::signature);
+
+            launch.report->aside[i] = halves.x | static_cast<uint64_t>(halves.y) << 32;
+        }
+    }
+
     static CF_COLD void latch(const cf_launch &launch)
     {
         const detail::BlockState &block = detail::block_state();
@@ -304,6 +370,7 @@ class Call
         for (int rank = 0; rank < launch.ranks; rank++)
             for (unsigned field = 0; field < CF_FIELDS; field++)
                 launch.report->signature[rank][field] = block.signature[rank][field];
+        report_aside(launch);
         store_relaxed(&scratch_of(launch, launch.rank)->latched, block.epoch);
         store_release(&launch.report->latched, block.epoch);
     }

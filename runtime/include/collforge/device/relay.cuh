@@ -5,6 +5,7 @@
 #define COLLFORGE_DEVICE_RELAY_CUH
 
 #include <collforge/device/op.cuh>
+#include <collforge/device/spread.cuh>
 #include <collforge/relay.h>
 
 namespace cf
@@ -99,6 +100,16 @@ CF_INLINE void combine_any(const cf_combine &command)
     }
 }
 
+CF_INLINE void copy_strided(const cf_combine &command)
+{
+    Place to = contiguous(command.to);
+    Place from = contiguous(command.first);
+
+    (command.strided == CF_STRIDED_TO ? to : from).spread = {command.block,
+                                                             static_cast<uint64_t>(command.stride)};
+    copy_spread(to, from, command.count);
+}
+
 // The first warp waits for a command, and leaves it in `words`. False if it will never come.
 CF_INLINE bool await_command(const cf_relay_launch &launch, uint64_t number, uint32_t *words)
 {
@@ -143,9 +154,9 @@ template <bool reduces> CF_INLINE void relay(const cf_relay_launch &launch)
     uint64_t number = listens ? load_relaxed(done) + 1 : 0;
     Tiles tiles;
 
-    static_assert(CF_REQUEST_WORDS == warp_size, "each thread of a warp hands over one word");
     if (listens && blockIdx.x == 0) {
-        store_relaxed(&relay->request[lane()], launch.request[lane()]);
+        for (unsigned i = lane(); i < CF_REQUEST_WORDS; i += warp_size)
+            store_relaxed(&relay->request[i], launch.request[i]);
         __syncwarp();
         if (lane() == 0)
             store_release(&relay->doorbell, number);
@@ -158,7 +169,9 @@ template <bool reduces> CF_INLINE void relay(const cf_relay_launch &launch)
             return store_relaxed(&relay->stop, 1);
         const bool last = command.count == 0;
 
-        if (command.sources == 0)
+        if (command.strided)
+            detail::copy_strided(command);
+        else if (command.sources == 0)
             tiles.copy<Route::direct>({static_cast<char *>(command.to),
                                        static_cast<const char *>(command.first),
                                        static_cast<unsigned>(command.count)});
@@ -174,11 +187,16 @@ template <bool reduces> CF_INLINE void relay(const cf_relay_launch &launch)
 
 } // namespace cf
 
-// Defines the kernel for cf_op.relay. `reduces` says whether the op's algorithm ever does.
+// Defines the kernels for cf_op.relay. `reduces` says whether the op's algorithm ever does.
 #define CF_RELAY_KERNEL(name, reduces)                                                             \
     CF_KERNEL(name)(const __grid_constant__ cf_relay_launch launch)                                \
     {                                                                                              \
         cf::relay<reduces>(launch);                                                                \
+    }                                                                                              \
+    CF_KERNEL(name##_deposit)(const __grid_constant__ cf_deposit deposit)                          \
+    {                                                                                              \
+        for (unsigned i = threadIdx.x; i < deposit.count; i += blockDim.x)                         \
+            deposit.to[i] = deposit.words[i];                                                      \
     }
 
 #endif

@@ -1,9 +1,13 @@
 // Moving one part per rank between a root and the ranks, in either direction. The root's buffer
 // is the whole, launch.bytes per rank; each rank's own is its part. Planned by cf_plan_rooted.
+//
+// The general form also takes strided buffers and uneven parts. For even parts it talks just as the
+// plain form does, so each rank launches the one that it needs.
 #ifndef COLLFORGE_DEVICE_ROOTED_CUH
 #define COLLFORGE_DEVICE_ROOTED_CUH
 
 #include <collforge/device/op.cuh>
+#include <collforge/device/spread.cuh>
 
 namespace cf
 {
@@ -13,10 +17,11 @@ enum class Flow {
     to_root
 };
 
-template <Flow flow> class Rooted
+template <Flow flow, bool general = false> class Rooted
 {
   public:
-    CF_INLINE explicit Rooted(const cf_launch &launch) : call_(launch), launch_(launch)
+    CF_INLINE explicit Rooted(const cf_launch &launch, const cf_parts *parts = nullptr)
+        : call_(launch), launch_(launch), parts_(parts)
     {
     }
 
@@ -62,24 +67,24 @@ template <Flow flow> class Rooted
     {
         if (!call_.begin())
             return;
-        const bool early = is_sender() && !call_.may_be_direct();
+        const bool early = is_sender() && !(allows_direct() && call_.may_be_direct());
 
         if (early)
             push(0);
         if (!call_.agree())
             return;
-        if (call_.is_direct()) {
+        if (allows_direct() && call_.is_direct()) {
             copy_directly();
-            barrier(call_, 0, partners());
+            barrier(call_, 0, partners(0));
             return;
         }
-        for (unsigned step = 0; length(step) > 0; step++) {
+        for (unsigned step = 0; longest(step) > 0; step++) {
             if (is_sender() && (step > 0 || !early))
                 push(step);
-            arrive(call_, step, partners());
+            arrive(call_, step, partners(step));
             if (is_root())
                 copy_piece(target(launch_.root), source(launch_.root), step);
-            if (!wait(call_, step, partners()))
+            if (!wait(call_, step, partners(step)))
                 return;
             if (!is_sender())
                 pull(step);
@@ -89,6 +94,7 @@ template <Flow flow> class Rooted
   private:
     Call call_;
     const cf_launch &launch_;
+    const cf_parts *parts_;
     Tiles tiles_;
 
     CF_INLINE bool is_root() const
@@ -107,20 +113,45 @@ template <Flow flow> class Rooted
         return is_root() ? rank : launch_.root;
     }
 
-    CF_INLINE unsigned partners() const
+    // Only the root of an uneven call knows the other parts.
+    CF_INLINE bool has_table() const
     {
-        return is_root() ? all_ranks : 1U << launch_.root;
+        return general && is_root() && call_.is_uneven();
+    }
+
+    CF_INLINE bool allows_direct() const
+    {
+        return !general || (!call_.is_uneven() && launch_.ranks > 1);
+    }
+
+    // Those with whom this block has a piece to move in a step.
+    CF_INLINE unsigned partners(unsigned step) const
+    {
+        unsigned ranks = 0;
+
+        if (!has_table())
+            return is_root() ? all_ranks : 1U << launch_.root;
+        for (int rank = 0; rank < launch_.ranks; rank++)
+            ranks |= static_cast<unsigned>(length(step, rank) > 0) << rank;
+        return ranks;
+    }
+
+    CF_INLINE uint64_t start(int rank) const
+    {
+        return has_table() ? parts_->part[rank].start : rank * launch_.bytes;
     }
 
     // Where `rank`'s part lies in this rank's buffers.
-    CF_INLINE const char *source(int rank) const
+    CF_INLINE Place source(int rank) const
     {
-        return launch_.send + (flow == Flow::from_root ? rank * launch_.bytes : 0);
+        return {const_cast<char *>(launch_.send), general ? parts_->send : cf_spread{},
+                flow == Flow::from_root ? start(rank) : 0};
     }
 
-    CF_INLINE char *target(int rank) const
+    CF_INLINE Place target(int rank) const
     {
-        return launch_.recv + (flow == Flow::to_root ? rank * launch_.bytes : 0);
+        return {launch_.recv, general ? parts_->recv : cf_spread{},
+                flow == Flow::to_root ? start(rank) : 0};
     }
 
     // The piece of every part that this block moves in a step.
@@ -129,9 +160,21 @@ template <Flow flow> class Rooted
         return (static_cast<uint64_t>(step) * gridDim.x + blockIdx.x) * launch_.piece;
     }
 
-    CF_INLINE unsigned length(unsigned step) const
+    CF_INLINE unsigned length(unsigned step, int rank) const
     {
-        return clip(launch_.bytes, offset(step), launch_.piece);
+        return clip(has_table() ? parts_->part[rank].bytes : launch_.bytes, offset(step),
+                    launch_.piece);
+    }
+
+    CF_INLINE unsigned longest(unsigned step) const
+    {
+        return clip(general ? parts_->longest : launch_.bytes, offset(step), launch_.piece);
+    }
+
+    CF_INLINE Place piece_of(Place part, unsigned step) const
+    {
+        part.position += offset(step);
+        return part;
     }
 
     // The parts that cross between this rank and another, and whose the i-th is.
@@ -145,37 +188,68 @@ template <Flow flow> class Rooted
         return is_root() ? call_.peer(i + 1) : launch_.rank;
     }
 
+    struct Move {
+        Place to;
+        Place from;
+        unsigned bytes;
+    };
+
+    // Makes the moves describe(0) to describe(count - 1), whose ends are spread alike.
+    template <Route route, typename Describe>
+    CF_INLINE void move(unsigned count, unsigned step, Describe describe)
+    {
+        if (general && count > 0 && (describe(0).to.spread.block | describe(0).from.spread.block)) {
+            for (int i = 0; i < static_cast<int>(count); i++) {
+                const Move next = describe(i);
+
+                copy_spread(next.to, next.from, next.bytes);
+            }
+            return;
+        }
+        tiles_.copy<route>(count, longest(step), [&](int i) {
+            const Move next = describe(i);
+
+            return Copy{next.to.base + next.to.position, next.from.base + next.from.position,
+                        next.bytes};
+        });
+    }
+
     CF_INLINE void push(unsigned step)
     {
-        tiles_.copy<Route::to_stage>(crossings(), length(step), [&](int i) {
-            return Copy{stage(call_, partner(crossing(i)), step, launch_.rank),
-                        source(crossing(i)) + offset(step), length(step)};
+        move<Route::to_stage>(crossings(), step, [&](int i) {
+            return Move{contiguous(stage(call_, partner(crossing(i)), step, launch_.rank)),
+                        piece_of(source(crossing(i)), step), length(step, crossing(i))};
         });
     }
 
     CF_INLINE void pull(unsigned step)
     {
-        tiles_.copy<Route::from_stage>(crossings(), length(step), [&](int i) {
-            return Copy{target(crossing(i)) + offset(step),
-                        stage(call_, launch_.rank, step, partner(crossing(i))), length(step)};
+        move<Route::from_stage>(crossings(), step, [&](int i) {
+            return Move{piece_of(target(crossing(i)), step),
+                        contiguous(stage(call_, launch_.rank, step, partner(crossing(i)))),
+                        length(step, crossing(i))};
         });
     }
 
-    CF_INLINE void copy_piece(char *to, const char *from, unsigned step)
+    // Of this rank's own part. Buffers that start alike are in place.
+    CF_INLINE void copy_piece(const Place &to, const Place &from, unsigned step)
     {
-        if (to != from)
-            tiles_.copy<Route::direct>({to + offset(step), from + offset(step), length(step)});
+        if (to.at(0) != from.at(0))
+            move<Route::direct>(1, step, [&](int) {
+                return Move{piece_of(to, step), piece_of(from, step), length(step, launch_.rank)};
+            });
     }
 
-    // Each rank moves its own part, straight from or to the root's buffer.
+    // Each rank moves its own part, straight from or to the root's buffer, which is contiguous.
     CF_INLINE void copy_directly()
     {
         const uint64_t part = launch_.rank * launch_.bytes;
-        const char *from =
-            flow == Flow::from_root ? call_.send_of(launch_.root) + part : launch_.send;
-        char *to = flow == Flow::to_root ? call_.recv_of(launch_.root) + part : launch_.recv;
+        const Place from =
+            flow == Flow::from_root ? contiguous(call_.send_of(launch_.root) + part) : source(0);
+        const Place to =
+            flow == Flow::to_root ? contiguous(call_.recv_of(launch_.root) + part) : target(0);
 
-        for (unsigned step = 0; length(step) > 0; step++)
+        for (unsigned step = 0; longest(step) > 0; step++)
             copy_piece(to, from, step);
     }
 };
