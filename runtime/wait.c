@@ -5,6 +5,8 @@
 
 enum {
     YIELD_FOR_NS = 2000000,
+    SLICE_NS = 1000000,
+    SHY_FOR = 1000,
     SLEEP_NS = 100000,
     POLL_MS = 100,
     POLL_WITH_PROGRESS_MS = 1
@@ -64,6 +66,21 @@ bool cf_wait_pause(const struct cf_wait *wait)
     else
         nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
     return cf_wait_left(wait) > 0;
+}
+
+bool cf_wait_yield(const struct cf_wait *wait, unsigned *shy)
+{
+    uint64_t before;
+
+    if (*shy > 0) {
+        --*shy;
+        return false;
+    }
+    before = cf_wait_elapsed(wait);
+    sched_yield();
+    if (cf_wait_elapsed(wait) - before > SLICE_NS)
+        *shy = SHY_FOR;
+    return true;
 }
 
 bool cf_wait_poll(const struct cf_wait *wait, struct pollfd *fds, nfds_t count)

@@ -39,6 +39,13 @@ void cf_wait_shorten(struct cf_wait *wait, uint64_t ns);
 /* Pauses between two looks at something: briefly at first, then longer. False once time is up. */
 bool cf_wait_pause(const struct cf_wait *wait);
 
+/*
+ * Yields, unless that has lately cost a whole time slice: then a busy thread shares the core, and
+ * sleeping gets it back sooner. False if the caller should sleep. `shy` starts at 0, and is its
+ * own.
+ */
+bool cf_wait_yield(const struct cf_wait *wait, unsigned *shy);
+
 /* Waits for events on the descriptors. False once time is up. */
 bool cf_wait_poll(const struct cf_wait *wait, struct pollfd *fds, nfds_t count);
 

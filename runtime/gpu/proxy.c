@@ -1,6 +1,5 @@
 #include "runtime/gpu/proxy.h"
 
-#include <sched.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -42,10 +41,8 @@ static bool await_request(struct cf_proxy *proxy, uint32_t served)
 
         if (load(&proxy->quit))
             return false;
-        if (cf_wait_elapsed(&idle) < YIELD_FOR_NS) {
-            sched_yield();
+        if (cf_wait_elapsed(&idle) < YIELD_FOR_NS && cf_wait_yield(&idle, &proxy->shy))
             continue;
-        }
         cf_signal_sleep(&proxy->summons, summons + 1, expected ? LOOK_EVERY_NS : SLEEP_NS);
         if (cf_signal_get(&proxy->summons) != summons)
             idle = cf_wait_begin(&proxy->patience);
@@ -176,7 +173,7 @@ int cf_proxy_prepare_deposit(const struct cf_proxy *proxy, const cf_part *parts,
                              cf_deposit *deposit)
 {
     size_t count = cf_smaller((size_t)(proxy->flow->layout->ranks - first),
-                              sizeof deposit->words / sizeof *parts);
+                              sizeof deposit->words / (sizeof *parts));
 
     deposit->to = (uint64_t *)cf_queue_seen_by_gpu(&proxy->queue, proxy->flow->parts + first);
     deposit->count = count * sizeof *parts / sizeof *deposit->words;

@@ -32,6 +32,7 @@ struct cf_proxy {
     struct cf_signal summons; /* counts eager launches, so that an idle proxy can sleep */
     uint32_t on_call;         /* there are graphs, which may be launched at any time */
     uint32_t quit;
+    unsigned shy; /* for cf_wait_yield */
 
     pthread_mutex_t latch_lock;
     struct cf_finding latch; /* until it is cleared */

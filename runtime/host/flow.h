@@ -78,6 +78,7 @@ struct cf_flow {
     uint64_t test_calls; /* those of init, which messages do not count */
     uint64_t meetings;
     uint64_t barriers;
+    unsigned shy; /* for cf_wait_yield */
     /* Other threads read these three. */
     uint64_t told;        /* the last call in which this rank has spoken to other nodes */
     uint64_t failed_call; /* one that could not be finished; all later ones fail at once */

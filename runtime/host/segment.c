@@ -1,6 +1,7 @@
 #include "runtime/host/segment.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,10 +9,17 @@
 
 static cf_status create(size_t bytes, int *fd)
 {
+    struct rlimit limit;
+
+    /* Beyond it, ftruncate would end the process. */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes)
+        return cf_fail(
+            CF_ERROR_SYSTEM,
+            "the node's shared memory takes %zu bytes, and ulimit -f allows %zu: raise it", bytes,
+            (size_t)limit.rlim_cur);
     *fd = memfd_create("collforge", MFD_CLOEXEC);
     if (*fd < 0 || fchmod(*fd, S_IRUSR | S_IWUSR) != 0 || ftruncate(*fd, (off_t)bytes) != 0)
-        return cf_fail_errno("cannot make %zu MiB of shared memory; see ulimit -f and ulimit -n",
-                             bytes >> 20);
+        return cf_fail_errno("cannot make %zu MiB of shared memory; see ulimit -n", bytes >> 20);
     return CF_OK;
 }
 

@@ -1,14 +1,15 @@
 /* Waiting in a call. It spins, then yields, then sleeps, so ranks may outnumber the cores. */
-#include <sched.h>
 #include <time.h>
 
+#include "base/text.h"
 #include "runtime/host/steps.h"
 
 enum {
     SPINS = 64,
     YIELD_FOR_NS = 200000,
     /* A sleep that something may have to cut short, which cannot wake it. */
-    NAP_NS = 50000,
+    NAP_NS = 20000,
+    LONG_NAP_NS = 1000000,
     PROGRESS_EVERY_NS = 200000,
     ALARM_EVERY_NS = 20000000,
     LOOK_OUT_NS = 100000000,
@@ -87,16 +88,17 @@ static bool may_wait_for_peer(struct cf_flow *flow, struct cf_stall *stall)
 static void doze(struct cf_flow *flow, const struct cf_stall *stall)
 {
     uint64_t ns = flow->patience->progress ? PROGRESS_EVERY_NS : ALARM_EVERY_NS;
-    bool flushed = flow->network.link_count == 0 || cf_network_is_flushed(&flow->network);
+    uint64_t nap = cf_smaller(NAP_NS + cf_wait_elapsed(&stall->wait) / 16, LONG_NAP_NS);
+    bool flushed = cf_network_is_flushed(&flow->network);
 
     if (flow->chores_done != flow->chores_put)
-        ns = NAP_NS;
+        ns = nap;
     if (stall->signal)
-        cf_signal_sleep(stall->signal, stall->value, flushed ? ns : NAP_NS);
+        cf_signal_sleep(stall->signal, stall->value, flushed ? ns : nap);
     else if (stall->link && !stall->link->lost)
         cf_network_sleep(&flow->network, ns);
     else
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = (long)nap}, NULL);
 }
 
 bool cf_flow_stall(struct cf_flow *flow, struct cf_stall *stall)
@@ -116,9 +118,8 @@ bool cf_flow_stall(struct cf_flow *flow, struct cf_stall *stall)
         if (!(stall->peer == CF_OWN_GPU ? may_wait_for_gpu : may_wait_for_peer)(flow, stall))
             return false;
         cf_wait_make_progress(&stall->wait);
-        if (cf_wait_elapsed(&stall->wait) < YIELD_FOR_NS)
-            sched_yield();
-        else
+        if (cf_wait_elapsed(&stall->wait) >= YIELD_FOR_NS ||
+            !cf_wait_yield(&stall->wait, &flow->shy))
             doze(flow, stall);
     }
     stall->tries += stall->tries <= spins;
@@ -126,8 +127,7 @@ bool cf_flow_stall(struct cf_flow *flow, struct cf_stall *stall)
         cf_queue_pulse(flow->queue);
         cf_flow_do_chores(flow);
     }
-    if (flow->network.link_count > 0)
-        cf_network_poll(&flow->network);
+    cf_network_poll(&flow->network);
     return true;
 }
 
@@ -158,7 +158,7 @@ bool cf_flow_flush(struct cf_flow *flow)
     const struct cf_network *network = &flow->network;
     struct cf_stall stall = {.remove = CF_REMOVE_FAR};
 
-    while (network->link_count > 0 && !cf_network_is_flushed(network)) {
+    while (!cf_network_is_flushed(network)) {
         stall.link = NULL;
         for (int i = 0; i < network->link_count; i++)
             if (!network->links[i].lost && network->links[i].freed < network->links[i].posted)

@@ -1,6 +1,6 @@
 # One set of scenarios for the ops' host algorithms, on each kind of memory.
 function(add_scenarios name memory)
-    add_executable(${name} main.c faults.c values.c)
+    add_executable(${name} main.c faults.c parts.c values.c)
     target_compile_definitions(${name} PRIVATE MEMORY=${memory})
     target_link_libraries(${name} PRIVATE cf_rig)
     add_test(NAME ${name} COMMAND ${name})
@@ -9,6 +9,7 @@ function(add_scenarios name memory)
 endfunction()
 
 add_scenarios(gpu_relay CF_MEMORY_GPU LABELS gpu SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
+target_compile_definitions(gpu_relay PRIVATE KERNELS)
 add_scenarios(host_memory CF_MEMORY_HOST)
 
 if(COLLFORGE_TESTS)

@@ -126,6 +126,8 @@ void other_memory(struct rig *rig)
                "host memory");
     CHECK(value == 1, "the output was written");
     rig_run(rig, workload, apart);
+    OK(rig, cf_allreduce(rig->comm, &value, &value, 1, CF_F32, CF_SUM, CF_MEMORY_HOST, NULL));
+    CHECK(value == (float)rig->ranks, "the sum is %g", value);
 }
 
 /* Ranks on other nodes wait for those who wait for the last rank, and must still name that one. */

@@ -26,6 +26,13 @@ int main(int argc, char **argv)
         {"same_bits_at_any_size", same_bits_at_any_size, 8, THREADS, ARENA, "abcdefab"},
         {"burst", burst, 4, THREADS, ARENA, "!a"},
         {"burst", burst, 6, THREADS, ARENA, "abc"},
+        {"parts", parts, 1, THREADS, ARENA, "!a"},
+        {"parts", parts, 3, THREADS, ARENA, "!a"},
+        {"parts", parts, 7, THREADS, ARENA, "abcaebe"},
+        {"parts", parts, 6, THREADS, ARENA, "abcdeb"},
+        {"bad_parts", bad_parts, 3, THREADS, ARENA, "!a"},
+        {"bad_parts", bad_parts, 5, THREADS, ARENA, "aabcb"},
+        {"own_reason", own_reason, 5, THREADS, ARENA, "abcab"},
         {"mismatch", mismatch, 3, THREADS, ARENA, "!a"},
         {"mismatch", mismatch, 6, THREADS, ARENA, "abcabc"},
         {"mismatch", mismatch, 3, THREADS, ARENA, "acb"},
@@ -42,6 +49,19 @@ int main(int argc, char **argv)
         {"progress", progress, 3, THREADS, ARENA, "aab"},
         {"both_memories", both_memories, 4, THREADS, ARENA, "aabb"},
         {"each_op", each_op, 20, THREADS, ARENA, "aaaaaaaaaaaaaaaaaabb"},
+#ifdef KERNELS
+        /* With no pretend nodes, the ops' own kernels run these. */
+        {"parts", parts, 1, THREADS, ARENA, NULL},
+        {"parts", parts, 2, THREADS, ARENA, NULL},
+        {"parts", parts, 5, THREADS, ARENA, NULL},
+        {"parts", parts, 16, THREADS, ARENA, NULL},
+        {"parts_in_graphs", parts_in_graphs, 3, THREADS, ARENA, NULL},
+        {"parts_in_graphs", parts_in_graphs, 4, THREADS, ARENA, "abca"},
+        {"bad_parts", bad_parts, 3, THREADS, ARENA, NULL},
+        {"own_reason", own_reason, 3, THREADS, ARENA, NULL},
+        {"other_memory", other_memory, 3, THREADS, ARENA, NULL},
+        {"other_memory", other_memory, 2, PROCESSES, ARENA, NULL},
+#endif
         /* The last has more ranks than a GPU takes. */
         {"crowd", each_op, 144, PROCESSES, ARENA, "a"},
     };

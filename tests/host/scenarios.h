@@ -20,6 +20,11 @@ void same_bits_at_any_size(struct rig *rig);
 void burst(struct rig *rig);
 void both_memories(struct rig *rig);
 
+void parts(struct rig *rig);
+void parts_in_graphs(struct rig *rig);
+void bad_parts(struct rig *rig);
+void own_reason(struct rig *rig);
+
 void mismatch(struct rig *rig);
 void refusal(struct rig *rig);
 void other_memory(struct rig *rig);

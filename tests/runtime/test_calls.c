@@ -81,6 +81,8 @@ static void expect_refusal(cf_status status, enum cf_refusal refusal, const char
     assert_int_equal(status, CF_ERROR_REFUSED);
     expect_text(cf_comm_error(comms[1]), text);
     assert_int_equal(launch->signature[CF_FIELD_REFUSAL], refusal);
+    assert_true(launch->has_aside);
+    expect_text((const char *)launch->aside, text);
     assert_true(launch->agree_only);
     assert_null(launch->recv);
 }
@@ -96,7 +98,7 @@ static void a_refusal_is_still_announced(void **state)
     expect_refusal(sum(1, (char *)4096, RECV, 1, CF_F32), CF_REFUSAL_BUFFER, "GPU can reach");
     expect_refusal(sum(1, SEND, SEND + 4, 2, CF_F32), CF_REFUSAL_OVERLAP, "overlap");
     expect_refusal(scatter(1, SEND, RECV, 8, -1), CF_REFUSAL_ROOT, "the ranks are 0 to 2");
-    expect_refusal(scatter(1, SEND, SEND, 8, 1), CF_REFUSAL_OVERLAP, "recv starting 8 bytes into");
+    expect_refusal(scatter(1, SEND, SEND, 8, 1), CF_REFUSAL_OP, "recv starting 8 bytes into");
     /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is the test */
     expect_refusal(cf_allreduce(comms[1], SEND, RECV, 1, CF_F32, CF_SUM, (cf_memory)3, STREAM),
                    CF_REFUSAL_MEMORY, "3 is no cf_memory");
@@ -269,6 +271,32 @@ static void plans_stay_within_the_limits(void **state)
     }
 }
 
+static void a_long_table_of_parts_goes_in_several_deposits(void **state)
+{
+    enum {
+        MANY = 601
+    };
+    static cf_part parts[MANY];
+    static cf_part received[MANY + 1];
+    static struct cf_flow flow = {.parts = received};
+    static struct cf_proxy proxy = {.flow = &flow};
+    struct cf_layout layout = {.ranks = MANY};
+    cf_deposit deposit;
+
+    (void)state;
+    flow.layout = &layout;
+    for (uint64_t rank = 0; rank < MANY; rank++)
+        parts[rank] = (cf_part){rank + 1, rank + 2};
+    for (int rank = 0; rank < MANY;) {
+        rank += cf_proxy_prepare_deposit(&proxy, parts, rank, &deposit);
+        assert_in_range(deposit.count, 1, CF_DEPOSIT_WORDS);
+        memcpy(deposit.to, deposit.words, deposit.count * sizeof *deposit.words);
+    }
+    flow.layout = NULL;
+    assert_memory_equal(received, parts, sizeof parts);
+    assert_int_equal(received[MANY].start, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -289,6 +317,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(an_abort_ends_a_registration_and_destroy_may_follow_at_once,
                                         join, leave),
         cmocka_unit_test_setup_teardown(sync_gives_up_on_a_call_that_never_starts, join, leave),
+        cmocka_unit_test(a_long_table_of_parts_goes_in_several_deposits),
         cmocka_unit_test(plans_stay_within_the_limits),
     };
 

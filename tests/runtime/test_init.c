@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -306,6 +307,18 @@ static void between_nodes_too_any_driver_call_may_fail(void **state)
     any_driver_call_may_fail_and_nothing_leaks(state);
 }
 
+static void a_low_limit_on_file_sizes_is_an_error_and_no_signal(void **state)
+{
+    struct rlimit usual;
+
+    (void)state;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, usual.rlim_max}), 0);
+    join_all(2, comms, outcomes);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    expect_all(outcomes, 2, CF_ERROR_SYSTEM, "ulimit -f allows 4096");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -318,6 +331,7 @@ int main(void)
         cmocka_unit_test_setup(a_gpu_with_no_code_is_told_what_was_built_and_what_to_add,
                                reset_world),
         cmocka_unit_test_setup(a_driver_too_old_for_the_code_is_named, reset_world),
+        cmocka_unit_test_setup(a_low_limit_on_file_sizes_is_an_error_and_no_signal, reset_world),
         cmocka_unit_test_setup(bad_settings_are_quoted, reset_world),
         cmocka_unit_test_setup(bad_arguments_are_named, reset_world),
         cmocka_unit_test_setup(any_driver_call_may_fail_and_nothing_leaks, reset_world),
