@@ -1,4 +1,4 @@
-add_library(cf_test_ranks STATIC ranks.c)
+add_library(cf_test_ranks STATIC no_ops.c ranks.c)
 target_include_directories(cf_test_ranks SYSTEM PUBLIC "${CMOCKA_INCLUDE_DIR}")
 target_link_libraries(cf_test_ranks PUBLIC cf_runtime "${CMOCKA_LIBRARY}")
 
