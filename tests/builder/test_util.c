@@ -136,6 +136,22 @@ TEST(a_failed_program_is_named_and_its_output_kept)
     assert_contains(cf_last_error(), "no-such-program-here");
 }
 
+TEST(programs_run_side_by_side_and_none_starts_after_a_failure)
+{
+    const char *meet = ": >$0; for i in $(seq 300); do [ -e $1 ] && exit; sleep 0.1; done; exit 1";
+    const char *folder = scratch_path(".");
+    const struct cf_process pair[] = {
+        {.argv = CF_ARGV("sh", "-c", meet, "a", "b"), .folder = folder},
+        {.argv = CF_ARGV("sh", "-c", meet, "b", "a"), .folder = folder}};
+    const struct cf_process row[] = {{.argv = CF_ARGV("false")},
+                                     {.argv = CF_ARGV("touch", scratch_path("late"))}};
+
+    assert_int_equal(cf_processes_run_quietly(&arena, pair, 2, 2), CF_OK);
+    assert_int_equal(cf_processes_run_quietly(&arena, row, 2, 1), CF_ERROR_SYSTEM);
+    assert_string_equal(cf_last_error(), "false failed with status 1");
+    assert_false(cf_path_is_file(scratch_path("late")));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -149,6 +165,7 @@ int main(void)
         cmocka_unit_test(removing_a_folder_follows_no_link),
         cmocka_unit_test(arguments_reach_a_program_as_text),
         cmocka_unit_test(a_failed_program_is_named_and_its_output_kept),
+        cmocka_unit_test(programs_run_side_by_side_and_none_starts_after_a_failure),
     };
 
     return cmocka_run_group_tests(tests, NULL, remove_scratch);
