@@ -12,11 +12,13 @@ function(cf_compile_kernels file arch target)
     if(CMAKE_CUDA_COMPILER_LAUNCHER)
         list(PREPEND mode -c) # nvcc needs none, but ccache takes a command without it for linking
     endif()
-    # nvcc does not escape spaces in the name of a dependency file's target, hence -MT.
+    # nvcc does not escape spaces in the name of a dependency file's target, hence -MT. The
+    # output is relative because sccache's key holds its path.
     add_custom_command(OUTPUT "${file}"
         COMMAND ${CMAKE_CUDA_COMPILER_LAUNCHER} ${nvcc} ${includes} ${mode}
             "-gencode=arch=compute_${arch},code=${target}"
-            -MD -MF "${file}.d" -MT ${name}.device/${leaf} "${${op}_KERNELS}" -o "${file}"
+            -MD -MF "${file}.d" -MT ${name}.device/${leaf} "${${op}_KERNELS}"
+            -o ${name}.device/${leaf}
         COMMAND "${CF_BUILDER}" cmake-check --op ${name} "${file}"
         DEPENDS "${${op}_KERNELS}" "${stamp}" DEPFILE "${file}.d"
         COMMENT "Compiling ${name} for ${target}" ${options})

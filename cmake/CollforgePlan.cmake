@@ -34,11 +34,7 @@ function(cf_plan_write builder folder file)
         COMMAND "${CMAKE_COMMAND}" -E env ${environment} --
             "${builder}" cmake-plan "--archs=${archs}" ${flags} "${file}"
         WORKING_DIRECTORY "${folder}" OUTPUT_VARIABLE answer RESULT_VARIABLE result)
-    if(NOT result EQUAL 0 AND CMAKE_CROSSCOMPILING AND builder STREQUAL Collforge_BUILDER AND
-            NOT COLLFORGE_BUILDER)
-        message(FATAL_ERROR "Collforge cannot plan this build. If the reason above is that "
-            "${builder} is for another CPU, name one for this machine with -DCOLLFORGE_BUILDER=PATH")
-    elseif(NOT result EQUAL 0)
+    if(NOT result EQUAL 0)
         message(FATAL_ERROR "Collforge cannot plan this build; the reason is above. Here "
             "CMAKE_CUDA_ARCHITECTURES stands for --archs, and COLLFORGE_CUDA for --cuda.")
     endif()

@@ -1,4 +1,4 @@
-"""The aarch64 packages and tests under QEMU, on the glibc 2.28 that they were built against."""
+"""The aarch64 packages and tests under QEMU, with 4 and 64 KiB pages."""
 
 import json
 import os
@@ -12,7 +12,8 @@ from harness import BUILDER, SOURCE, collforge_json, run
 
 pytestmark = on_x86_64
 
-PAGES = {4096: [], 65536: ["-p", "65536"]}
+# With larger pages than the host's, QEMU 7.2 crashes in the 2.28 loader, so Debian's glibc serves.
+PAGES = {4096: [], 65536: ["-p", "65536", "-L", "/usr/aarch64-linux-gnu"]}
 # Not those that start other programs or make namespaces, which an emulated process cannot.
 UNIT_TESTS = [
     *["base_error", "base_fatbin", "base_settings", "base_target", "base_text"],
