@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("doctor.nodes")
+pytest.register_assert_rewrite("doctor.nodes", "launch.jobs")
 
 from doctor.nodes import Node  # noqa: E402
 from launch.conftest import jobs  # noqa: E402, F401
