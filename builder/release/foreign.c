@@ -114,7 +114,7 @@ static void check_rdma_relations(const struct cf_subject *subject)
         const struct cf_label *relation = &package->relations.items[i];
 
         if (!cf_match(subject->arena, relation->value,
-                      "^(rdma-core|ibverbs-|pyverbs|" RDMA_LIBRARIES ")"))
+                      "^(rdma-core|ibverbs|pyverbs|" RDMA_LIBRARIES ")([^a-z]|$)"))
             continue;
         if (wanted && strcmp(relation->where, "Recommends") == 0)
             recommended = true;
