@@ -60,7 +60,7 @@ def main() -> int:
         "--quick",
         action="store_true",
         help="build only each toolkit's cheapest variant (aarch64, no IB) and count it four times, "
-        "which gives a lower bound in a third of the time",
+        "which gives a lower bound in under half the time",
     )
     options = parser.parse_args()
     if not Path(options.builder).is_file():

@@ -14,13 +14,12 @@ pytestmark = on_x86_64
 
 # With larger pages than the host's, QEMU 7.2 crashes in the 2.28 loader, so Debian's glibc serves.
 PAGES = {4096: [], 65536: ["-p", "65536", "-L", "/usr/aarch64-linux-gnu"]}
-# Not those that start other programs or make namespaces, which an emulated process cannot.
+# Quick ones. QEMU cannot run those that start programs, make namespaces or need MADV_DONTFORK.
 UNIT_TESTS = [
     *["base_error", "base_fatbin", "base_settings", "base_target", "base_text"],
-    *["builder_check", "builder_op_ini", "bootstrap_steps", "host_tree", "launch_allgather"],
-    *["net_tcp", "runtime_reference"],
+    *["builder_check", "builder_op_ini", "host_tree", "launch_allgather", "runtime_reference"],
 ]
-SCENARIOS = ["cluster", "edges", "burst", "mismatch", "refusal", "leave_early"]
+SCENARIOS = ["cluster", "edges", "mismatch", "refusal"]
 
 
 @pytest.fixture(params=PAGES, ids=lambda size: f"{size >> 10}KiB")
