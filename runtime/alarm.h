@@ -15,7 +15,7 @@
 
 struct cf_alarm {
     uint64_t broken;   /* from cf_alarm_cause, or 0. The first one stays. */
-    uint64_t departed; /* from cf_alarm_departure, or 0. The lowest one stays. */
+    uint64_t departed; /* from cf_alarm_departure, or 0. The first of the lowest call stays. */
 };
 
 /*
@@ -65,7 +65,7 @@ static inline void cf_alarm_depart(struct cf_alarm *alarm, uint64_t departure)
 {
     uint64_t seen = __atomic_load_n(&alarm->departed, __ATOMIC_ACQUIRE);
 
-    while ((seen == 0 || departure < seen) &&
+    while ((seen == 0 || departure >> CF_RANK_BITS < seen >> CF_RANK_BITS) &&
            !__atomic_compare_exchange_n(&alarm->departed, &seen, departure, true, __ATOMIC_ACQ_REL,
                                         __ATOMIC_ACQUIRE))
         ;
