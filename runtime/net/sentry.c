@@ -63,6 +63,14 @@ static void drop(struct neighbour *neighbour)
     neighbour->socket = -1;
 }
 
+/* No rank can have finished a call that this node has yet to agree to, whatever others think. */
+static void note_departure(struct cf_sentry *sentry, int rank, uint64_t call)
+{
+    uint64_t unagreed = __atomic_load_n(sentry->told, __ATOMIC_SEQ_CST) + 1;
+
+    cf_alarm_depart(sentry->alarm, cf_alarm_departure(rank, call < unagreed ? call : unagreed));
+}
+
 static void take_note(struct cf_sentry *sentry, struct neighbour *neighbour)
 {
     const struct note *note = &neighbour->in;
@@ -75,7 +83,8 @@ static void take_note(struct cf_sentry *sentry, struct neighbour *neighbour)
     if (note->alarm.broken)
         cf_alarm_break(sentry->alarm, note->alarm.broken);
     if (note->alarm.departed)
-        cf_alarm_depart(sentry->alarm, note->alarm.departed);
+        note_departure(sentry, cf_alarm_rank(note->alarm.departed),
+                       note->alarm.departed >> CF_RANK_BITS);
     if (note->is_goodbye)
         drop(neighbour);
 }
@@ -88,9 +97,7 @@ static void hear(struct cf_sentry *sentry, struct neighbour *neighbour)
     if (got < 0 && cf_stream_is_busy())
         return;
     if (got <= 0) {
-        uint64_t told = __atomic_load_n(sentry->told, __ATOMIC_SEQ_CST);
-
-        cf_alarm_depart(sentry->alarm, cf_alarm_departure(neighbour->rank, told + 1));
+        note_departure(sentry, neighbour->rank, UINT64_MAX);
         drop(neighbour);
         return;
     }

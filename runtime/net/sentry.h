@@ -2,7 +2,8 @@
  * A thread on each node's first rank, which keeps the alarms of all nodes alike, also while no
  * rank of the node is in a call. It talks to the sentries of a few other nodes over TCP. When one
  * of those vanishes without a goodbye, that is a departure: its rank cannot have finished a call
- * beyond `told`, the last one in which this node has had its say.
+ * beyond `told`, the last one in which this node has had its say. A departure that it hears of is
+ * lowered to the same bound, so a slow rank here delays no error elsewhere.
  */
 #ifndef CF_RUNTIME_NET_SENTRY_H
 #define CF_RUNTIME_NET_SENTRY_H

@@ -80,10 +80,10 @@ TEST(a_cause_reaches_every_node)
 TEST(the_lowest_departure_wins_everywhere)
 {
     start_line(false);
-    cf_alarm_depart(&alarms[0], cf_alarm_departure(0, 9));
-    await_word(&alarms[LAST].departed, cf_alarm_departure(0, 9));
-    cf_alarm_depart(&alarms[LAST], cf_alarm_departure(LAST, 8));
-    await_word(&alarms[0].departed, cf_alarm_departure(LAST, 8));
+    cf_alarm_depart(&alarms[0], cf_alarm_departure(0, 7));
+    await_word(&alarms[LAST].departed, cf_alarm_departure(0, 7));
+    cf_alarm_depart(&alarms[LAST], cf_alarm_departure(LAST, 6));
+    await_word(&alarms[0].departed, cf_alarm_departure(LAST, 6));
 }
 
 TEST(a_goodbye_brings_the_last_news_and_is_no_error)
