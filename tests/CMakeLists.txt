@@ -24,6 +24,7 @@ if(COLLFORGE_TESTS)
 endif()
 
 if(NOT COLLFORGE_BUILDER_ONLY)
+    add_subdirectory(faults)
     add_subdirectory(gpu)
     add_subdirectory(host)
     add_subdirectory(reduce)
