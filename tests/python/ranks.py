@@ -81,11 +81,11 @@ def each_of(size, **env):
 
 
 @contextlib.contextmanager
-def fails(status, text):
+def fails(status, *texts):
     with pytest.raises(collforge.Error) as caught:
         yield
     assert caught.value.status is collforge.Status[status], caught.value
-    assert text in str(caught.value), caught.value
+    assert all(text in str(caught.value) for text in texts), caught.value
 
 
 def interrupt_soon(handler=signal.default_int_handler):

@@ -4,6 +4,7 @@ import importlib.util
 
 import numpy as np
 import pytest
+from python.layouts import BLOCKS, OTHERS, REVERSED, Host, check_allreduce, check_layouts
 from python.ranks import OnlyDLPack, each_of
 
 if not importlib.util.find_spec("cupy"):
@@ -61,6 +62,46 @@ def test_arrays_and_graphs():
                 values.set(np.full(4, step + comm.rank, "f4"))
                 graph.launch(stream)
                 assert other.get().tolist() == [4 * step + 2] * 4
+
+
+def test_uneven_parts_and_strided_arrays():
+    @on_two_ranks
+    def _(cupy, comm):
+        class CuPy(Host):
+            @staticmethod
+            def put(values):
+                array = cupy.asarray(values)
+                cupy.cuda.Device().synchronize()
+                return array
+
+            @staticmethod
+            def get(array):
+                return array.get()
+
+        class Foreign(CuPy):
+            give = OnlyInterface
+
+        views = {**BLOCKS, **OTHERS, **REVERSED}
+        for stream in None, cupy.cuda.Stream(non_blocking=True):
+            check_layouts(comm, views, CuPy, stream=stream)
+            check_allreduce(comm, views, CuPy, stream=stream)
+        check_layouts(comm, BLOCKS, Foreign, "i2")
+
+
+def test_a_graph_keeps_its_temporaries():
+    @on_two_ranks
+    def _(cupy, comm):
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            values = cupy.zeros((4, 6), "f4")
+            comm.allreduce(values.T)  # compiles the copies
+            stream.begin_capture()
+            comm.allreduce(values.T)
+            graph = stream.end_capture()
+            bystander = cupy.full(24, 50, "f4")  # the pool would hand out the same memory
+            for step in range(3):
+                values.fill(step + comm.rank)
+                graph.launch(stream)
+                assert (values.get() == 2 * step + 1).all() and (bystander.get() == 50).all()
 
 
 def test_bfloat16():

@@ -9,6 +9,7 @@ import collforge
 import ml_dtypes
 import numpy as np
 import pytest
+from python.layouts import BLOCKS, OTHERS, REVERSED, Host, check_allreduce, check_layouts
 from python.ranks import OnlyDLPack, each_of, fails
 
 TYPES = ["i1", "u1", "i4", "u4", "i8", "u8", "f2", ml_dtypes.bfloat16, "f4", "f8"]
@@ -91,6 +92,59 @@ def test_the_buffer_protocol_and_dlpack():
                 assert values.tolist() == [[1, 1], [2, 2], [2, 2]]
 
 
+@pytest.mark.parametrize("nodes", ["aa", "ab"])
+def test_uneven_parts_and_strided_arrays(nodes):
+    @each_of(2, COLLFORGE_TRANSPORT="tcp")
+    def _(me):
+        with me.join(host_id=nodes[me.rank]) as comm:
+            views = {**BLOCKS, **OTHERS, **REVERSED}
+            for dtype in "f4", "i2":
+                check_layouts(comm, views, dtype=dtype)
+            check_allreduce(comm, views)
+
+
+@pytest.mark.parametrize("wrap", [memoryview, OnlyDLPack])
+def test_strided_arrays_of_no_known_framework(wrap):
+    class Wrapped(Host):
+        give = wrap
+
+    @each_of(2)
+    def _(me):
+        with me.join() as comm:
+            check_layouts(comm, {**BLOCKS, **OTHERS, **REVERSED}, Wrapped)
+
+
+def test_equal_blocks_are_not_copied(monkeypatch):
+    monkeypatch.delattr(collforge._call.Call, "copy")
+
+    @each_of(2)
+    def _(me):
+        with me.join() as comm:
+            check_layouts(comm, BLOCKS)
+
+
+def test_layouts_that_the_library_would_not_take():
+    @each_of(2)
+    def _(me):
+        with me.join() as comm:
+            matrix = np.arange(8).reshape(4, 2) + 10 * me.rank
+            comm.gather(matrix[:2, 0], matrix[:, 1])
+            assert me.rank or matrix.tolist() == [[0, 0], [2, 2], [4, 10], [6, 12]]
+            packed = np.zeros(2, [("flag", "u1"), ("value", "f4")])
+            comm.scatter(np.broadcast_to(np.float32(7), 4), packed["value"])
+            assert packed.tolist() == [(0, 7), (0, 7)]
+
+
+def test_a_part_of_the_wrong_size_touches_no_output():
+    @each_of(2)
+    def _(me):
+        with me.join() as comm:
+            recv = np.arange(6.0).reshape(2, 3)
+            with fails("MISMATCH", "rank 1 ("):
+                comm.gatherv(np.ones(2), recv.T, np.array([2, 3]), range(0, 4, 2))
+            assert recv.ravel().tolist() == list(range(6))
+
+
 def ones(*shape, dtype="f4"):
     return np.ones(shape, dtype)
 
@@ -100,9 +154,17 @@ BAD_CALLS = {
     "recv is read-only": lambda c: c.allreduce(ones(4, dtype="u1"), b"1234"),
     # Before 2.1, NumPy itself refuses to export a "readonly" array.
     "only": lambda c: c.allreduce(ones(4), OnlyDLPack(read_only(ones(4)))),
-    "recv is not contiguous": lambda c: c.allreduce(ones(4), ones(8)[::2]),
-    "send is not contiguous": lambda c: c.allreduce(OnlyDLPack(ones(2, 2).T)),
-    "send is not contiguous in": lambda c: c.allreduce(memoryview(bytearray(8))[::2]),
+    "recv has elements that may share memory": lambda c: c.allreduce(
+        ones(4), np.lib.stride_tricks.as_strided(ones(4), (2, 2), (4, 4))
+    ),
+    "counts is None": lambda c: c.scatterv(ones(4), None, None, ones(4), root=1),
+    "displs has 2 numbers": lambda c: c.gatherv(ones(1), ones(4), [1] * 3, [0, 1], root=1),
+    "counts[2] is -1": lambda c: c.scatterv(ones(4), [1, 1, -1], [0] * 3, ones(1), root=1),
+    "rank 2 ends at element 5, but recv has 4": lambda c: c.gatherv(
+        ones(1), ones(4), [1] * 3, [0, 1, 4], root=1
+    ),
+    "parts of recv overlap": lambda c: c.gatherv(ones(2), ones(6), [2] * 3, [0, 1, 4], root=1),
+    "no room for the résumé": lambda c: c.refuse("no room for the résumé"),
     "send is float32, but recv is int32": lambda c: c.allreduce(ones(4), ones(4, dtype="i4")),
     "send has 4 elements and recv 3": lambda c: c.allreduce(ones(4), ones(3)),
     "the reduction 'mean' is none of sum, prod": lambda c: c.allreduce(ones(4), op="mean"),
@@ -114,7 +176,7 @@ BAD_CALLS = {
     "needs them as 3 to 1": lambda c: c.scatter(ones(8), ones(4), root=1),
     "needs them as 1 to 3": lambda c: c.gather(ones(4), ones(4), root=1),
     "root is 4294967296, not a whole number from 0 to 2": lambda c: c.gather(ones(4), None, 2**32),
-    "refuses nothing: no installed wheel holds that op": lambda c: c.call("nothing", ones(4)),
+    "no installed wheel holds that op": lambda c: c.call("nothing", ones(4)),
 }
 
 
@@ -128,7 +190,7 @@ def test_a_check_that_fails_on_one_rank_fails_the_call_on_all():
                     with fails("REFUSED", reason):
                         bad_call(comm)
                 else:
-                    with fails("REFUSED", ": rank 1 ("):
+                    with fails("REFUSED", ": rank 1 (", reason):
                         comm.allreduce(values)
                 comm.allreduce(values)
                 assert (values == 3).all(), reason

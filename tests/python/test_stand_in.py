@@ -15,6 +15,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from python import ranks
+from python.layouts import BLOCKS, Host, check_layouts
 from python.ranks import fails, interrupt_soon
 
 DRIVER = str(Path(os.environ["CF_TEST_BUILD"], "tests/runtime/libcf_fake_cuda.so"))
@@ -69,6 +70,52 @@ def test_calls_by_both_protocols(nodes):
                 comm.sync()
                 assert values.tolist() == [1, 3, 5, 7]
                 assert whole.tolist() == ([0] * 4 if me.rank else [1, 3, 5, 7])
+
+
+def test_uneven_parts_and_equal_blocks():
+    class Wrapped(Host):
+        give = Interface
+
+    @each_of(2)
+    def _(me):
+        with me.join(device=0) as comm:
+            check_layouts(comm, BLOCKS, Wrapped)
+
+
+def test_sync_waits_for_the_copy_back(monkeypatch):
+    # The stand-in's memory is the host's, which the binding can copy, though at once.
+    monkeypatch.setattr(collforge._arrays._CudaInterface, "can_be_copied", lambda self: True)
+    monkeypatch.setattr(collforge._arrays._CudaInterface, "current", True)
+
+    @each_of(1)
+    def _(me):
+        with me.join(device=0) as comm:
+            journal, answers = stream_journal(), [True, False, False]
+            spy(collforge._arrays.Array, "copy", journal, lambda array, stream: f"copy {stream}")
+            spy(collforge._arrays.Array, "copy_back", journal, lambda array, on: f"back {on}")
+            collforge._driver.Event.has_passed = lambda event: answers.pop()
+            comm.allreduce(Interface(np.ones((2, 3)).T, stream=7))
+            comm.sync()
+            assert journal == ["copy 7", "call 7", "back 7", "mark 7"] and not answers
+
+
+@pytest.mark.parametrize("stream", [None, 0])
+def test_a_caller_refuses_a_call_on_the_gpu(stream):
+    @each_of(2)
+    def _(me):
+        with me.join(device=0) as comm:
+            values = np.ones(2)
+            if me.rank == 1:
+                with fails("REFUSED", "not today"):
+                    comm.refuse("not today", stream=stream)
+            else:
+                comm.allreduce(Interface(values))
+            if me.rank == 0 or stream is not None:
+                with fails("REFUSED", "rank 1 (", "not today"):
+                    comm.sync()
+            comm.allreduce(Interface(values))
+            comm.sync()
+            assert (values == 2).all()
 
 
 def test_the_stream_that_an_array_names_is_used_or_waited_for():
@@ -160,7 +207,7 @@ def test_a_check_that_fails_on_one_rank_latches_on_all():
                         comm.allreduce(*arrays, stream=stream)
                 else:
                     comm.allreduce(Interface(values))
-                with fails("REFUSED", "rank 1 ("):
+                with fails("REFUSED", "rank 1 (", reason):
                     comm.sync()
                 comm.allreduce(Interface(values))
                 comm.sync()

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from python.layouts import BLOCKS, OTHERS, Host, check_allreduce, check_layouts
 from python.ranks import OnlyDLPack, each_of, fails
 
 torch = pytest.importorskip("torch")
@@ -45,7 +46,7 @@ def test_tensors(device):
             comm.sync()
             square = torch.ones(2, 2, device=device)
             for reason, bad in {
-                "send is not contiguous": square.T,
+                "send has elements that may share memory": square[0].expand(2, 2),
                 "send cannot be read": square.to_sparse(),
                 "is on the device meta": square.to("meta"),
             }.items():
@@ -54,6 +55,63 @@ def test_tensors(device):
                 if bad.is_cuda:
                     with fails("REFUSED", "refused it"):
                         comm.sync()
+
+
+@on_both
+def test_uneven_parts_and_strided_tensors(device):
+    class Torch(Host):
+        @staticmethod
+        def put(values):
+            tensor = torch.tensor(values, device=device)
+            if tensor.is_cuda:
+                torch.cuda.synchronize()
+            return tensor
+
+        @staticmethod
+        def get(tensor):
+            return tensor.cpu().numpy()
+
+    @each_of(2)
+    def _(me):
+        with join(me, device) as comm:
+            for stream in [None] if device == "cpu" else [None, torch.cuda.Stream()]:
+                check_layouts(comm, {**BLOCKS, **OTHERS}, Torch, stream=stream)
+                check_allreduce(comm, {**BLOCKS, **OTHERS}, Torch, stream=stream)
+            parameter = torch.nn.Parameter(torch.ones(2, 3, device=device))
+            with torch.inference_mode():
+                frozen = torch.ones(2, 3, device=device)
+            for tensor in parameter, frozen:
+                comm.allreduce(tensor.T)
+                assert tensor.tolist() == [[2] * 3] * 2
+
+
+def test_temporaries_follow_the_calls_stream_and_survive_a_refusal():
+    @each_of(2)
+    def _(me):
+        with join(me) as comm:
+            values, side = torch.zeros(4, 6, device="cuda"), torch.cuda.Stream()
+            # The first round loads the kernels, which waits for the whole GPU.
+            for step in 1, 2:
+                torch.cuda.synchronize()
+                with torch.cuda.stream(side):
+                    torch.cuda._sleep(SLOW)
+                    values.fill_(step + me.rank)
+                comm.allreduce(values.T, stream=side)
+                side.synchronize()
+                assert (values == 2 * step + 1).all()
+            with fails("REFUSED", "rank 1 ", "not today"):
+                if me.rank == 1:
+                    comm.refuse("not today")
+                comm.scatter(torch.ones(48, device="cuda"), values.T)
+                comm.sync()
+            assert (values == 5).all()
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                comm.allreduce(values.T)
+            for step in range(3):
+                values.fill_(step + me.rank)
+                graph.replay()
+                assert (values == 2 * step + 1).all()
 
 
 @on_both

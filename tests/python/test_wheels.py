@@ -136,7 +136,7 @@ def test_bad_arguments_for_an_outside_op_fail_it_on_all_ranks(op_wheel):
     def _(me):
         with me.join() as comm:
             for reason, change in changes.items():
-                with fails("REFUSED", reason if me.rank else "rank 1 ("):
+                with fails("REFUSED", "rank 1 ", reason):
                     comm.call("probe", **{**good, **(change if me.rank else {})})
             with fails("REFUSED", "recv is missing"):
                 comm.call("probe", np.ones(4))

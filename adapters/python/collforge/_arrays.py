@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import math
 import sys
-from collections.abc import Sequence
+import types
+from contextlib import nullcontext
 from typing import Any
 
-from . import _dlpack
+from . import _dlpack, _layout
 from ._error import BadArgument
 
 LEGACY_STREAM = 1
@@ -36,8 +36,12 @@ class Array:
     count = 0
     dtype = ""  # as NumPy names it
     itemsize = 0
-    contiguous = True
+    axes: list[_layout.Axis]  # none if it is contiguous
     writable = True
+
+    name = ""  # of the parameter
+    written = False
+    temporary: Any = None
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
@@ -45,15 +49,24 @@ class Array:
     def read(self, stream: int) -> None:
         raise NotImplementedError
 
+    def end(self) -> int:
+        """The address after its highest byte."""
+        if not self.axes:
+            return self.address + self.count * self.itemsize
+        return self.address + 1 + sum((length - 1) * max(step, 0) for length, step in self.axes)
 
-def _is_dense(shape: Sequence[int], strides: Sequence[int] | None, step: int) -> bool:
-    if not strides or 0 in shape:
-        return True
-    for length, stride in zip(reversed(shape), reversed(strides)):
-        if length != 1 and stride != step:
-            return False
-        step *= length
-    return True
+    def can_be_copied(self) -> bool:
+        return not self.gpu
+
+    def copy(self, stream: int) -> int:
+        """Makes `temporary` a contiguous copy, and returns its address."""
+        size = self.count * self.itemsize
+        axes = self.axes or [_layout.Axis(size, 1), _layout.Axis(1, size)]
+        self.temporary = _layout.HostCopy(self.address, axes, size)
+        return int(self.temporary.address)
+
+    def copy_back(self, stream: int) -> None:
+        self.temporary.copy_back()
 
 
 @functools.lru_cache(maxsize=256)
@@ -71,12 +84,25 @@ class _NumPy(Array):
         flags = array.flags
         self.address, self.count, self.itemsize = array.ctypes.data, array.size, array.itemsize
         self.dtype = _numpy_name(array.dtype)
-        self.contiguous, self.writable = flags.c_contiguous, flags.writeable
+        self.writable = flags.writeable
+        strides = None if flags.c_contiguous else array.strides
+        self.axes = _layout.simplify(array.shape, strides, self.itemsize)
+
+    def _plain(self) -> Any:
+        """A subclass may have its own idea of assignment."""
+        return sys.modules["numpy"].asarray(self.owner)
+
+    def copy(self, stream: int) -> int:
+        self.temporary = self._plain().copy(order="C")
+        return int(self.temporary.ctypes.data)
+
+    def copy_back(self, stream: int) -> None:
+        self._plain()[...] = self.temporary
 
 
 class _Torch(Array):
     def __init__(self, owner: Any, torch: Any) -> None:
-        self.owner = owner
+        self.owner, self._torch = owner, torch
         if owner.is_cuda:
             self.gpu = self.current = True
             self.device = owner.get_device()
@@ -90,14 +116,36 @@ class _Torch(Array):
             raise BadArgument("is a lazy view: call resolve_conj() or resolve_neg()")
         self.address, self.count = tensor.data_ptr(), tensor.numel()
         self.dtype, self.itemsize = str(tensor.dtype).rpartition(".")[2], tensor.element_size()
-        self.contiguous = tensor.is_contiguous()
+        strides = None if tensor.is_contiguous() else [n * self.itemsize for n in tensor.stride()]
+        self.axes = _layout.simplify(tensor.shape, strides, self.itemsize)
+
+    def _on(self, stream: int) -> Any:
+        cuda = self._torch.cuda
+        if not self.gpu or stream == self.stream:
+            return nullcontext()
+        if stream in (0, LEGACY_STREAM):
+            return cuda.stream(cuda.default_stream(self.device))
+        return cuda.stream(cuda.ExternalStream(stream, self.device))
+
+    def can_be_copied(self) -> bool:
+        return True
+
+    def copy(self, stream: int) -> int:
+        with self._on(stream):
+            self.temporary = self.owner.data.clone(memory_format=self._torch.contiguous_format)
+        return int(self.temporary.data_ptr())
+
+    def copy_back(self, stream: int) -> None:
+        # Only in this mode may every kind of tensor be written.
+        with self._on(stream), self._torch.inference_mode():
+            self.owner.data.copy_(self.temporary)
 
 
 class _CuPy(Array):
     gpu = current = True
 
     def __init__(self, owner: Any, cupy: Any) -> None:
-        self.owner = owner
+        self.owner, self._cupy = owner, cupy
         self.device = owner.device.id
         self.stream = cupy.cuda.get_current_stream(self.device).ptr
 
@@ -105,7 +153,31 @@ class _CuPy(Array):
         array = self.owner
         self.address, self.count, self.itemsize = array.data.ptr, array.size, array.itemsize
         self.dtype = _numpy_name(array.dtype)
-        self.contiguous = array.flags.c_contiguous
+        strides = None if array.flags.c_contiguous else array.strides
+        self.axes = _layout.simplify(array.shape, strides, self.itemsize)
+
+    def _on(self, stream: int) -> Any:
+        cuda = self._cupy.cuda
+        if stream == self.stream:
+            return nullcontext()
+        if stream in (0, LEGACY_STREAM):
+            return cuda.Stream.null
+        if hasattr(cuda.Stream, "from_external"):  # CuPy 14 deprecates the other way
+            protocol = types.SimpleNamespace(__cuda_stream__=lambda: (0, stream))
+            return cuda.Stream.from_external(protocol)
+        return cuda.ExternalStream(stream)
+
+    def can_be_copied(self) -> bool:
+        return True
+
+    def copy(self, stream: int) -> int:
+        with self._cupy.cuda.Device(self.device), self._on(stream):
+            self.temporary = self.owner.copy(order="C")
+        return int(self.temporary.data.ptr)
+
+    def copy_back(self, stream: int) -> None:
+        with self._cupy.cuda.Device(self.device), self._on(stream):
+            self.owner[...] = self.temporary
 
 
 class _CudaInterface(Array):
@@ -123,7 +195,7 @@ class _CudaInterface(Array):
         typestr, shape = interface["typestr"], interface["shape"]
         self.address, self.writable = interface["data"][0] or 0, not interface["data"][1]
         self.count, self.itemsize = math.prod(shape), int(typestr[2:].partition("[")[0])
-        self.contiguous = _is_dense(shape, interface.get("strides"), self.itemsize)
+        self.axes = _layout.simplify(shape, interface.get("strides"), self.itemsize)
         if typestr[0] != ">" and typestr[1] in _KINDS:
             self.dtype = f"{_KINDS[typestr[1]]}{8 * self.itemsize}"
         elif typestr[1] == "V":
@@ -150,13 +222,8 @@ class _DLPack(Array):
         shape = tensor.shape[: tensor.ndim]
         self.address, self.count = (tensor.data or 0) + tensor.byte_offset, math.prod(shape)
         self.dtype, self.itemsize = tensor.type_name(), tensor.bits // 8 * tensor.lanes
-        self.contiguous = not tensor.strides or _is_dense(shape, tensor.strides[: tensor.ndim], 1)
-
-
-_get_buffer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p, ctypes.c_int)(
-    ("PyObject_GetBuffer", ctypes.pythonapi)
-)
-_release_buffer = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyBuffer_Release", ctypes.pythonapi))
+        strides = tensor.strides[: tensor.ndim] if tensor.strides else []
+        self.axes = _layout.simplify(shape, [n * self.itemsize for n in strides], self.itemsize)
 
 
 class _Buffer(Array):
@@ -167,15 +234,10 @@ class _Buffer(Array):
         code = view.format.lstrip("@=<")
         self.itemsize, self.count = view.itemsize, math.prod(view.shape)
         self.dtype = f"{_FORMATS[code]}{8 * self.itemsize}" if code in _FORMATS else view.format
-        self.contiguous, self.writable = view.c_contiguous, not view.readonly
         if code == "O":
             raise BadArgument("holds Python objects")
-        if self.contiguous:
-            # ctypes itself gives the address of writable buffers only.
-            fields = (ctypes.c_size_t * 16)()  # room for a Py_buffer, which starts with it
-            _get_buffer(view.toreadonly(), fields, 0)
-            self.address = fields[0]
-            _release_buffer(fields)
+        self.address, self.writable = _layout.address_of(view), not view.readonly
+        self.axes = _layout.simplify(view.shape, view.strides, self.itemsize)
 
 
 def _by_protocol(value: Any) -> Array:

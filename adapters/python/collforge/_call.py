@@ -6,9 +6,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from . import _streams
+from . import _layout, _streams
 from ._arrays import Array, locate
-from ._error import BadArgument, BadType, Error, Status
+from ._error import BadArgument, Error, Status
 from ._handle import Handle
 from ._library import MEMORY_GPU, MEMORY_HOST
 
@@ -18,19 +18,17 @@ DTYPES = (
     *("float16", "bfloat16", "float32", "float64"),
 )
 REDOPS = ("sum", "prod", "min", "max", "avg")
-BUILT_IN = ("allreduce", "scatter", "gather")
-U8, NO_DTYPE = DTYPES.index("uint8"), -1
 
 
 def dtype_number(name: str) -> int:
     if name not in DTYPES:
-        raise BadType(f"the type {name} is none of {', '.join(DTYPES)}")
+        raise BadArgument(f"the type {name} is none of {', '.join(DTYPES)}")
     return DTYPES.index(name)
 
 
 def redop_number(name: object) -> int:
     if not isinstance(name, str) or name not in REDOPS:
-        raise BadType(f"the reduction {name!r} is none of {', '.join(REDOPS)}")
+        raise BadArgument(f"the reduction {name!r} is none of {', '.join(REDOPS)}")
     return REDOPS.index(name)
 
 
@@ -42,6 +40,17 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     except TypeError:
         pass
     raise BadArgument(f"{name} is {value!r}, not a whole number from {low} to {high}")
+
+
+def match(send: Array, recv: Array, ratio: tuple[int, int] | None) -> None:
+    """`ratio` is that of their sizes, if the call fixes it."""
+    if send.dtype != recv.dtype:
+        raise BadArgument(f"send is {send.dtype}, but recv is {recv.dtype}")
+    if ratio and send.count * ratio[1] != recv.count * ratio[0]:
+        need = "as many" if ratio[0] == ratio[1] else f"them as {ratio[0]} to {ratio[1]}"
+        raise BadArgument(
+            f"send has {send.count} elements and recv {recv.count}, but the call needs {need}"
+        )
 
 
 def _blame(name: str, error: Exception) -> BadArgument:
@@ -56,15 +65,26 @@ class Call:
     A refusal has to go the way that the other ranks' calls go.
     """
 
-    def __init__(self, device: int | None, memory: int) -> None:
+    def __init__(
+        self,
+        handle: Handle,
+        place: tuple[int, int],
+        device: int | None,
+        memory: int,
+        stream: object,
+    ) -> None:
+        self.rank, self.size = place
         self.device = device
         self.memory = memory
         self.stream = 0
         self.arrays: dict[str, Array] = {}
+        self._handle = handle
+        self._wanted = stream
         self._given = False
+        self._waited = False
         self._strays: _streams.Strays | None = None
 
-    def locate(self, values: dict[str, object], stream: object) -> None:
+    def locate(self, values: dict[str, object]) -> None:
         problem = None
         for name, value in values.items():
             try:
@@ -75,12 +95,12 @@ class Call:
         if self.arrays:
             self.memory = MEMORY_GPU if on_gpu else MEMORY_HOST
         self.stream = next((array.stream for array in on_gpu if array.stream is not None), 0)
-        if stream is not None and self.memory == MEMORY_GPU:
-            self.stream, self._given = _streams.handle_of(stream), True
+        if self._wanted is not None and self.memory == MEMORY_GPU:
+            self.stream, self._given = _streams.handle_of(self._wanted), True
         if problem:
             raise problem
 
-    def _check(self, array: Array, written: bool) -> None:
+    def _check(self, array: Array, strided: bool) -> None:
         if not array.gpu and self.memory == MEMORY_GPU:
             raise BadArgument("is in host memory, and another array on a GPU")
         if self.device is not None and array.device not in (None, self.device):
@@ -89,48 +109,80 @@ class Call:
                 "device when you make it"
             )
         array.read(self.stream)
-        if not array.contiguous:
+        if array.axes and not strided:
             raise BadArgument("is not contiguous in C order")
-        if written and not array.writable:
+        if array.written and not array.writable:
             raise BadArgument("is read-only")
+        if array.written and array.axes and _layout.may_overlap_itself(array.axes):
+            raise BadArgument("has elements that may share memory")
 
-    def read(self, name: str, written: bool) -> Array:
+    def read(self, name: str, written: bool, strided: bool = False) -> Array:
+        array = self.arrays[name]
+        array.name, array.written = name, written
         try:
-            self._check(self.arrays[name], written)
+            self._check(array, strided)
         except Exception as error:
             raise _blame(name, error) from None
-        return self.arrays[name]
+        return array
 
-    def wait_for_arrays(self, handle: Handle) -> None:
-        if handle.keeper and self._is_on_gpu():
+    def copy(self, array: Array) -> None:
+        """Puts a contiguous temporary in its place.
+
+        An output is copied too, so that what the call does not write, in gaps or because it fails
+        on the GPU, comes back as it was.
+        """
+        self.wait_for_arrays()
+        try:
+            array.address, array.axes = array.copy(self.stream), []
+        except Exception as error:
+            raise BadArgument(
+                f"{array.name} cannot be copied ({type(error).__name__}: {error})"
+            ) from None
+        keeper = self._handle.keeper
+        if array.gpu and keeper and not keeper.keep_if_captured(array.temporary, self.stream):
+            # This has the keeper mark the end of the copy back, for sync() to wait for.
+            self._strays = self._strays or _streams.Strays([], set())
+
+    def contiguous(self, array: Array) -> int:
+        """The address of the array or, if it is strided, of a temporary."""
+        if array.axes:
+            if not array.can_be_copied():
+                raise BadArgument(
+                    f"{array.name} is not contiguous, and only torch or CuPy could copy it"
+                )
+            self.copy(array)
+        return array.address
+
+    def wait_for_arrays(self) -> None:
+        keeper = self._handle.keeper
+        if keeper and self._is_on_gpu() and not self._waited:
             strays = _streams.find_strays(self.arrays.values(), self.stream, self._given)
-            self._strays = strays and handle.keeper.before(strays, self.stream)
+            self._strays = strays and keeper.before(strays, self.stream)
+            self._waited = True
 
-    def make(self, handle: Handle, function: Callable[..., int], arguments: list[Any]) -> None:
-        error = handle.attempt(function, *arguments, self.stream)
+    def make(self, function: Callable[..., int], arguments: list[Any]) -> None:
+        error = self._handle.attempt(function, *arguments, self.stream)
         if error and error.status == Status.REFUSED and self.device is None and self._is_on_gpu():
             error = Error(error.status, f'{error}. Make it with device="cuda" on every rank')
         if error:
             raise error
-        if handle.keeper:
-            handle.keeper.after(self._strays, self.stream)
+        try:
+            for array in self.arrays.values():
+                if array.written and array.temporary is not None:
+                    array.copy_back(self.stream)
+        finally:
+            if self._handle.keeper:
+                self._handle.keeper.after(self._strays, self.stream)
 
     def _is_on_gpu(self) -> bool:
         return self.memory == MEMORY_GPU
 
-    def refuse(self, handle: Handle, name: str, rank: int, problem: Exception) -> Error:
-        """Makes a call that the library turns down on all ranks.
-
-        An outside op may accept any arguments, so a built-in one stands in: a refusal outweighs
-        a difference of op.
-        """
-        dtype = NO_DTYPE if isinstance(problem, BadType) else U8
-        for op in [name] if name in BUILT_IN else BUILT_IN:
-            function = getattr(handle.library, f"cf_{op}")
-            error = handle.attempt(function, None, None, 1, dtype, 0, self.memory, self.stream)
-            if not error or error.status != Status.NOT_BUILT:
-                break
-        message = f"rank {rank} refuses {name}: {problem}"
+    def refuse(self, name: str, problem: Exception) -> Error:
+        """Tells the other ranks, and returns this rank's error."""
+        reason = str(problem).encode(errors="replace")
+        function = self._handle.library.cf_comm_refuse
+        error = self._handle.attempt(function, reason, self.memory, self.stream)
+        message = f"rank {self.rank} refuses {name}: {problem}"
         if error and error.status != Status.REFUSED:
             return Error(error.status, f"{message}. Besides, {error}")
         message += ". The call fails on every rank"

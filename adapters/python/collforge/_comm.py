@@ -4,12 +4,11 @@ import ctypes
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, SupportsIndex
 
-from . import _ops
-from ._arrays import Array
-from ._call import DTYPES, U8, Call, dtype_number, integer, redop_number
-from ._error import BadArgument, BadType, Error, Status
+from . import _ops, _parts
+from ._call import Call, dtype_number, integer, match, redop_number
+from ._error import BadArgument, Error, Status
 from ._handle import Handle
 from ._join import Gatherer, TorchGroup, configure
 from ._library import ID_BYTES, MEMORY_GPU, MEMORY_HOST, last_error, library
@@ -32,23 +31,6 @@ def _place(rank: int, size: int) -> tuple[int, int]:
         return integer("rank", rank, *_INT), integer("size", size, *_INT)
     except BadArgument as problem:
         raise Error(Status.ARGUMENT, str(problem)) from None
-
-
-def _match(send: Array, send_parts: int, recv: Array, recv_parts: int) -> None:
-    if send.dtype != recv.dtype:
-        raise BadType(f"send is {send.dtype}, but recv is {recv.dtype}")
-    if send.count * recv_parts != recv.count * send_parts:
-        need = "as many" if send_parts == recv_parts else f"them as {send_parts} to {recv_parts}"
-        raise BadArgument(
-            f"send has {send.count} elements and recv {recv.count}, but the call needs {need}"
-        )
-
-
-def _as_moved(part: Array) -> tuple[int, int]:
-    """The count and type. What is only moved may be of any type, and then goes as bytes."""
-    if part.dtype in DTYPES:
-        return part.count, DTYPES.index(part.dtype)
-    return part.count * part.itemsize, U8
 
 
 class Comm:
@@ -193,17 +175,22 @@ class Comm:
         """The slowest way that calls take, with a GPU those on it: gpu, shm, ib or tcp."""
         return self._transport
 
-    def _submit(self, name: str, prepare: Callable[[Call], tuple[Any, list[Any]]]) -> None:
-        call = Call(self._device, self._memory)
+    def _call(self, memory: int, stream: object) -> Call:
+        return Call(self._handle, (self._rank, self._size), self._device, memory, stream)
+
+    def _submit(
+        self, name: str, stream: object, prepare: Callable[[Call], tuple[Any, list[Any]]]
+    ) -> None:
+        call = self._call(self._memory, stream)
         with self._handle:
             try:
                 function, arguments = prepare(call)
-                call.wait_for_arrays(self._handle)
+                call.wait_for_arrays()
             except Exception as problem:
-                error = call.refuse(self._handle, name, self._rank, problem)
+                error = call.refuse(name, problem)
                 raise error from (None if isinstance(problem, BadArgument) else problem)
             self._memory = call.memory
-            call.make(self._handle, function, arguments)
+            call.make(function, arguments)
 
     def allreduce(
         self, send: object, recv: object = None, op: str = "sum", *, stream: object = None
@@ -211,51 +198,95 @@ class Comm:
         """Combines all ranks' `send` into `recv`, or in place, by sum, prod, min, max or avg."""
 
         def prepare(call: Call) -> tuple[Any, list[Any]]:
-            call.locate({"send": send} if recv is None else {"send": send, "recv": recv}, stream)
-            source = target = call.read("send", written=recv is None)
+            call.locate({"send": send} if recv is None else {"send": send, "recv": recv})
+            source = target = call.read("send", written=recv is None, strided=True)
             if recv is not None:
-                target = call.read("recv", written=True)
-                _match(source, 1, target, 1)
+                target = call.read("recv", written=True, strided=True)
+                match(source, target, (1, 1))
             rest = source.count, dtype_number(source.dtype), redop_number(op), call.memory
-            return self._handle.library.cf_allreduce, [source.address, target.address, *rest]
+            addresses = call.contiguous(source), call.contiguous(target)
+            return self._handle.library.cf_allreduce, [*addresses, *rest]
 
-        self._submit("allreduce", prepare)
-
-    def _is_root(self, root: object) -> bool:
-        try:
-            return integer("root", root, 0, self._size - 1) == self._rank
-        except BadArgument:
-            return False
+        self._submit("allreduce", stream, prepare)
 
     def scatter(self, send: object, recv: object, root: int = 0, *, stream: object = None) -> None:
         """Rank r gets the r-th part of the root's `send`. Other ranks' `send` is ignored."""
 
         def prepare(call: Call) -> tuple[Any, list[Any]]:
-            here = self._is_root(root)
-            call.locate({"send": send, "recv": recv} if here else {"recv": recv}, stream)
-            part = call.read("recv", written=True)
-            whole = call.read("send", written=False) if here else None
-            if whole:
-                _match(whole, self._size, part, 1)
-            rest = *_as_moved(part), integer("root", root, 0, self._size - 1), call.memory
-            return self._handle.library.cf_scatter, [whole and whole.address, part.address, *rest]
+            got = _parts.describe(call, {"send": send, "recv": recv}, False, root, None)
+            arguments = [*got.whole, *got.part, got.length, *got.rest]
+            return self._handle.library.cf_scatter_strided, arguments
 
-        self._submit("scatter", prepare)
+        self._submit("scatter", stream, prepare)
 
     def gather(self, send: object, recv: object, root: int = 0, *, stream: object = None) -> None:
         """Rank r's `send` is the r-th part of the root's `recv`. Other ranks' `recv` is ignored."""
 
         def prepare(call: Call) -> tuple[Any, list[Any]]:
-            here = self._is_root(root)
-            call.locate({"send": send, "recv": recv} if here else {"send": send}, stream)
-            part = call.read("send", written=False)
-            whole = call.read("recv", written=True) if here else None
-            if whole:
-                _match(part, 1, whole, self._size)
-            rest = *_as_moved(part), integer("root", root, 0, self._size - 1), call.memory
-            return self._handle.library.cf_gather, [part.address, whole and whole.address, *rest]
+            got = _parts.describe(call, {"send": send, "recv": recv}, True, root, None)
+            arguments = [*got.part, *got.whole, got.length, *got.rest]
+            return self._handle.library.cf_gather_strided, arguments
 
-        self._submit("gather", prepare)
+        self._submit("gather", stream, prepare)
+
+    def scatterv(
+        self,
+        send: object,
+        counts: Iterable[SupportsIndex] | None,
+        displs: Iterable[SupportsIndex] | None,
+        recv: object,
+        root: int = 0,
+        *,
+        stream: object = None,
+    ) -> None:
+        """Rank r's `recv` gets counts[r] elements of the root's `send`, from element displs[r].
+
+        It must have just that many. Other ranks' `send`, `counts` and `displs` are ignored.
+        """
+
+        def prepare(call: Call) -> tuple[Any, list[Any]]:
+            table = _parts.Table(counts, displs)
+            got = _parts.describe(call, {"send": send, "recv": recv}, False, root, table)
+            arguments = [*got.whole, *got.table, *got.part, got.length, *got.rest]
+            return self._handle.library.cf_scatterv_strided, arguments
+
+        self._submit("scatterv", stream, prepare)
+
+    def gatherv(
+        self,
+        send: object,
+        recv: object,
+        counts: Iterable[SupportsIndex] | None,
+        displs: Iterable[SupportsIndex] | None,
+        root: int = 0,
+        *,
+        stream: object = None,
+    ) -> None:
+        """Rank r's `send`, of counts[r] elements, goes to element displs[r] of the root's `recv`.
+
+        The gaps keep their values. Other ranks' `recv`, `counts` and `displs` are ignored.
+        """
+
+        def prepare(call: Call) -> tuple[Any, list[Any]]:
+            table = _parts.Table(counts, displs)
+            got = _parts.describe(call, {"send": send, "recv": recv}, True, root, table)
+            arguments = [*got.part, got.length, *got.whole, *got.table, *got.rest]
+            return self._handle.library.cf_gatherv_strided, arguments
+
+        self._submit("gatherv", stream, prepare)
+
+    def refuse(self, reason: str, *, stream: object = None) -> NoReturn:
+        """Stands in for this rank's next call, which is REFUSED on every rank, this one too.
+
+        It blocks like a call on host arrays. With a `stream`, it is queued like one on the GPU.
+        """
+        call = self._call(MEMORY_HOST if stream is None else MEMORY_GPU, stream)
+        with self._handle:
+            try:
+                call.locate({})
+            except BadArgument as problem:
+                reason = f"{reason} (and {problem})"
+            raise call.refuse("the call", BadArgument(reason))
 
     def call(self, name: str, /, *values: object, stream: object = None, **named: object) -> None:
         """Calls an outside op with the arguments that its op.ini lists, by position or by name."""
@@ -266,23 +297,21 @@ class Comm:
                 bound = op.bind(values, named)
             except BadArgument:
                 with suppress(BadArgument):
-                    call.locate(
-                        {**{str(at): each for at, each in enumerate(values)}, **named}, stream
-                    )
+                    call.locate({**{str(at): each for at, each in enumerate(values)}, **named})
                 raise
-            call.locate(op.buffers(bound), stream)
+            call.locate(op.buffers(bound))
             return op.function, op.convert(call, bound)
 
-        self._submit(name, prepare)
+        self._submit(name, stream, prepare)
 
     def register(self, array: object) -> Region:
         """Lets peers reach a GPU array directly. Every rank calls this, with an array or None."""
-        handle, call, region = self._handle, Call(self._device, MEMORY_GPU), ctypes.c_void_p()
+        handle, call, region = self._handle, self._call(MEMORY_GPU, None), ctypes.c_void_p()
         with handle:
             span = 0, 0
             try:
                 if array is not None:
-                    call.locate({"the array": array}, None)
+                    call.locate({"the array": array})
                     found = call.read("the array", written=False)
                     span = (found.address, found.count * found.itemsize) if found.gpu else span
             except Exception as problem:
@@ -299,7 +328,7 @@ class Comm:
         with self._handle:
             self._handle.run(self._handle.library.cf_comm_sync)
             if self._handle.keeper:
-                self._handle.keeper.release_all()
+                self._handle.keeper.finish()
 
     def status(self) -> Error | None:
         """The error that a finished call has latched. Neither waits nor clears it; any thread."""

@@ -37,7 +37,3 @@ class Error(RuntimeError):
 
 class BadArgument(Exception):
     """Why this rank cannot take a call. The other ranks have yet to be told."""
-
-
-class BadType(BadArgument):
-    """The same, where a type or reduction is at fault."""

@@ -129,6 +129,8 @@ class Handle:
             error = self.attempt(self.library.cf_comm_sync)
             if error and error.status == Status.TIMEOUT:
                 self.abort()
+            if self.keeper and (not error or error.status in (Status.MISMATCH, Status.REFUSED)):
+                self.keeper.finish()
         finally:
             with self._existence:
                 pointer, self.pointer = self.pointer, ctypes.c_void_p()
@@ -137,6 +139,8 @@ class Handle:
                 self.keeper.release_all()
             status = self.library.cf_comm_destroy(pointer)
             self.regions.clear()
+            if self.keeper:
+                self.keeper.release_graphs()
         error = error or (last_error(status) if status else None)
         self._pass_on_signal()
         return error if error and error.status not in told else None

@@ -30,12 +30,18 @@ class Config(ctypes.Structure):
     )
 
 
+class Strides(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("block", c_size_t), ("stride", c_size_t))
+
+
 _INIT_END = (POINTER(Config), POINTER(c_void_p))
-# The int after the type is a reduction or a root.
-_COLLECTIVE = (c_int, c_void_p, c_void_p, c_void_p, c_size_t, c_int, c_int, c_int, c_void_p)
+_SIDE = (c_void_p, POINTER(Strides))
+_TABLE = (POINTER(c_size_t), POINTER(c_size_t))
+# The type, a reduction or a root, the memory and the stream.
+_CALL_END = (c_int, c_int, c_int, c_void_p)
 # The result, then the parameters.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "cf_allreduce": _COLLECTIVE,
+    "cf_allreduce": (c_int, c_void_p, c_void_p, c_void_p, c_size_t, *_CALL_END),
     "cf_comm_abort": (c_int, c_void_p),
     "cf_comm_deregister": (c_int, c_void_p, c_void_p),
     "cf_comm_destroy": (c_int, c_void_p),
@@ -45,15 +51,18 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cf_comm_init_env": (c_int, *_INIT_END),
     "cf_comm_node": (c_int, c_void_p, c_int),
     "cf_comm_rank": (c_int, c_void_p),
+    "cf_comm_refuse": (c_int, c_void_p, c_char_p, c_int, c_void_p),
     "cf_comm_register": (c_int, c_void_p, c_void_p, c_size_t, POINTER(c_void_p)),
     "cf_comm_size": (c_int, c_void_p),
     "cf_comm_status": (c_int, c_void_p),
     "cf_comm_sync": (c_int, c_void_p),
     "cf_comm_transport": (c_char_p, c_void_p, c_int),
-    "cf_gather": _COLLECTIVE,
+    "cf_gather_strided": (c_int, c_void_p, *_SIDE, *_SIDE, c_size_t, *_CALL_END),
+    "cf_gatherv_strided": (c_int, c_void_p, *_SIDE, c_size_t, *_SIDE, *_TABLE, *_CALL_END),
     "cf_last_error": (c_char_p,),
     "cf_region_is_shared": (c_int, c_void_p),
-    "cf_scatter": _COLLECTIVE,
+    "cf_scatter_strided": (c_int, c_void_p, *_SIDE, *_SIDE, c_size_t, *_CALL_END),
+    "cf_scatterv_strided": (c_int, c_void_p, *_SIDE, *_TABLE, *_SIDE, c_size_t, *_CALL_END),
     "cf_unique_id_create": (c_int, c_char_p),
     "cf_version": (c_char_p,),
 }

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ._arrays import Array
 from ._call import Call, dtype_number, integer, redop_number
-from ._error import BadArgument, BadType
+from ._error import BadArgument
 from ._library import variant
 from ._variant import build_command
 
@@ -91,7 +91,7 @@ def _dtype(name: str, value: object, arrays: list[Array]) -> int:
     if value is not None:
         return dtype_number(str(getattr(value, "__name__", value)).rpartition(".")[2])
     if len(names) != 1:
-        raise BadType(f"{name} is missing, and the arrays have no common type")
+        raise BadArgument(f"{name} is missing, and the arrays have no common type")
     return dtype_number(names.pop())
 
 

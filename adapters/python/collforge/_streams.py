@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import closing
@@ -52,6 +53,7 @@ class Keeper:
     def __init__(self, device: int) -> None:
         self._context = _driver.context_of(device)
         self._kept: deque[tuple[_driver.Event, list[Array]]] = deque()
+        self._of_graphs: list[object] = []
 
     def before(self, strays: Strays, stream: int) -> Strays | None:
         """A graph runs later, and whoever launches it answers for its arrays."""
@@ -75,6 +77,24 @@ class Keeper:
                 self._kept.append((_driver.Event(stream), strays.arrays))
                 for other in strays.streams:
                     self._kept[-1][0].hold_up(other)
+
+    def keep_if_captured(self, temporary: object, stream: int) -> bool:
+        """The caller cannot keep it for the graph's launches."""
+        with _driver.visit(self._context):
+            captured = _driver.is_capturing(stream)
+        if captured:
+            self._of_graphs.append(temporary)
+        return captured
+
+    def finish(self) -> None:
+        """Once the calls have run, waits for the copies that follow them."""
+        while self._kept:
+            self.after(None, 0)
+            if self._kept:
+                time.sleep(50e-6)
+
+    def release_graphs(self) -> None:
+        self._of_graphs.clear()
 
     def release_all(self) -> None:
         while self._kept:
