@@ -5,7 +5,16 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cluster.jobs import BENCH, PATIENCE, await_true, check, finish, joined, tcp_sockets_of
+from cluster.jobs import (
+    BENCH,
+    PATIENCE,
+    await_true,
+    begin_check,
+    check,
+    finish,
+    joined,
+    tcp_sockets_of,
+)
 from harness import need_namespaces
 
 NODES = 3
@@ -107,6 +116,22 @@ def test_an_unreachable_rank_0_is_named_with_its_address(lab, cluster):
     for rank in ranks:
         answer = rank.hear()
         assert "10.11.0.1" in answer and "COLLFORGE_IFNAME" in answer
+
+
+def test_a_cut_link_is_a_timeout_that_names_the_other_side(lab, cluster):
+    cluster.wire("eth0", "10.1.0.{}/24")
+    ranks = lab.join(cluster.places(0, 0, 1, 2, COLLFORGE_TIMEOUT=3))
+    # Packets now vanish at the switch, with no sign on any node.
+    cluster.switch.run("ip", "link", "set", "eth0p2", "nomaster")
+    begin_check(ranks, 3)
+    *near, far = (rank.hear() for rank in ranks)
+    for answer in near:
+        assert "rank 0 (node0) timed out waiting for rank 3 (node2)" in answer
+    assert "rank 3 (node2) timed out waiting for rank 0 (node0)" in far
+    for rank in ranks:
+        rank.child.stdin.close()
+    assert [rank.child.wait(PATIENCE) for rank in ranks] == [1] * len(ranks)
+    check(lab.join(cluster.places(0, 0, 1)), [3])
 
 
 def test_an_unknown_interface_fails_every_rank_with_the_valid_ones(lab, cluster):

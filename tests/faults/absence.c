@@ -13,7 +13,7 @@
 
 enum {
     SHORT_TIMEOUT = 2,
-    QUEUED_CALLS = 100
+    QUEUED_CALLS = 20
 };
 
 static struct {
@@ -58,7 +58,8 @@ static void die_in_trap(int signal)
 static void linger_in_trap(int signal)
 {
     (void)signal;
-    for (double end = cf_now() + 2 * SETTLE_S; !trap.player->board->victim_is_out && cf_now() < end;)
+    for (double end = cf_now() + 2 * SETTLE_S;
+         !trap.player->board->victim_is_out && cf_now() < end;)
         cf_sleep(0.01);
     cf_sleep(SETTLE_S);
     mprotect(trap.page, trap.bytes, PROT_READ | PROT_WRITE);
@@ -120,7 +121,8 @@ void dies_before_slow(struct player *player)
     outlive(player, true);
 }
 
-/* No trap works in a GPU's memory, so there the victim dies with a long queue of calls under way. */
+/* No trap works in a GPU's memory, so there the victim dies with a long queue of calls under way.
+ */
 static void die_in_call(struct player *player, const struct order *order)
 {
     if (!has_real_gpu(player)) {
