@@ -18,6 +18,18 @@ OPS = ["allreduce", "scatter", "gather"]
 SHAPES = {"even": (4, 2), "odd": (5, 3)}  # ranks and nodes
 ON_ADAPTER = shlex.quote(str(BUILD / "tests/verbs/verbs_on_adapter"))
 RELAY = shlex.quote(str(BUILD / "tests/host/host_relay"))
+FAULT_TABLE = shlex.quote(str(BUILD / "tests/faults/fault_table"))
+FAULTS = [
+    "mismatch/verbs/*/host",
+    "refusal/verbs/*/stand-in",
+    "stop/verbs/*/host",
+    "abort/verbs/*/stand-in",
+    "orphan/verbs/alone/host",
+    "exit_after_last/verbs/alone/host",
+    "kill_during/verbs/alone/host",
+    "kill_during/verbs/lane/stand-in",
+    "kill_during_one_late/verbs/alone/host",
+]
 DOCTOR = shlex.quote(str(BUILD / "bin/collforge-doctor"))
 STAND_IN = shlex.quote(str(BUILD / "tests/runtime/libcf_fake_cuda.so"))
 
@@ -121,6 +133,7 @@ def cases(tmp_path_factory):
         "tcp": bench(env="COLLFORGE_TRANSPORT=tcp", sizes=both),
         "relay": relay,
         "relay_gpudirect": with_peermem(f"COLLFORGE_GPUDIRECT=on {relay}"),
+        "faults": f"{FAULT_TABLE} --verbs --jobs=3 {shlex.join(FAULTS)}",
         "low_limit": limited(64, bench()),
         "usual_limit": limited(8192, bench()),
         "unknown_device": bench(env="COLLFORGE_IB_DEVICE=mlx5_0"),
@@ -191,6 +204,12 @@ def test_calls_on_gpu_memory(cases, name):
     assert "uses rxe0:1" in case.err
     assert ("GPUDirect through nvidia_peermem" in case.err) == (name == "relay_gpudirect")
     assert ("peermem" in case.err) == (name == "relay_gpudirect")
+    assert case.packets["rxe0"] > 100
+
+
+def test_faults(cases):
+    case = cases["faults"].expect()
+    assert f"{len(FAULTS)} passed, 0 failed" in case.out
     assert case.packets["rxe0"] > 100
 
 
