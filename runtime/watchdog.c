@@ -7,6 +7,8 @@
 
 enum {
     LOOK_EVERY_NS = 100000000,
+    /* A signature goes to all ranks at once, but the GPU may take turns in the midst of that. */
+    LONG_GONE_LOOKS = 6,
     /* Each rank watches that many living ones after it, so a crowded node costs no more. */
     WATCHED = CF_MAX_RANKS
 };
@@ -46,7 +48,17 @@ static bool is_gone(struct cf_life *life)
     return true;
 }
 
-static void look(const struct cf_watchdog *watchdog)
+static void tell_kernels(struct cf_watchdog *watchdog, int peer)
+{
+    __atomic_store_n(&watchdog->report->gone[peer], 1, __ATOMIC_RELEASE);
+    if (watchdog->looks_since_gone == 0)
+        watchdog->first_gone = peer;
+    if (peer == watchdog->first_gone && watchdog->looks_since_gone < LONG_GONE_LOOKS &&
+        ++watchdog->looks_since_gone == LONG_GONE_LOOKS)
+        __atomic_store_n(&watchdog->report->long_gone, (uint64_t)peer + 1, __ATOMIC_RELEASE);
+}
+
+static void look(struct cf_watchdog *watchdog)
 {
     const struct cf_layout *layout = watchdog->flow->layout;
 
@@ -63,7 +75,7 @@ static void look(const struct cf_watchdog *watchdog)
                         cf_alarm_departure(cf_layout_member(layout, layout->node, peer),
                                            __atomic_load_n(&life->finished, __ATOMIC_ACQUIRE) + 1));
         if (watchdog->report)
-            __atomic_store_n(&watchdog->report->gone[peer], 1, __ATOMIC_RELEASE);
+            tell_kernels(watchdog, peer);
     }
 }
 

@@ -15,6 +15,8 @@
 struct cf_watchdog {
     const struct cf_flow *flow;
     cf_report *report;
+    int first_gone; /* a local rank, once `looks_since_gone` is not 0 */
+    int looks_since_gone;
     bool running;
     pthread_t thread;
     struct cf_signal started;

@@ -113,6 +113,8 @@ typedef struct cf_report {
     uint64_t aside[CF_ASIDE_WORDS]; /* of the first rank to refuse, or of the root */
     uint64_t gone[CF_MAX_RANKS];    /* from the host: 1 for each rank that has left or died */
     uint32_t awaited[CF_MAX_RANKS]; /* 1 for each rank that a kernel gave up on */
+    /* From the host: 1 + the first rank to go, once all that it had heard has come here too. */
+    uint64_t long_gone;
 } cf_report;
 
 /* The first parameter of every kernel. A graph freezes it, so nothing in it counts calls. */

@@ -42,7 +42,7 @@ CF_INLINE uint64_t now_ns()
 }
 
 // Returns when the wait began, to be passed in again, or 0 if it must end.
-CF_COLD uint64_t review_wait(const cf_launch &launch, uint64_t since, int peer)
+CF_COLD uint64_t review_wait(const cf_launch &launch, uint64_t since, int peer, bool for_signature)
 {
     constexpr uint64_t peer_has_left = 2;
     const uint64_t now = now_ns() | 3;
@@ -55,8 +55,14 @@ CF_COLD uint64_t review_wait(const cf_launch &launch, uint64_t since, int peer)
         if (since == 0 || now < since)
             return now;
         // A peer leaves after its last write, so one more round of looks must have seen that.
-        const bool left = load_acquire(&launch.report->gone[peer]) != 0;
+        bool left = load_acquire(&launch.report->gone[peer]) != 0;
+        // No rank finishes a call without every signature, so that one did not finish this.
+        const uint64_t long_gone = for_signature ? load_acquire(&launch.report->long_gone) : 0;
 
+        if (long_gone != 0) {
+            left = true;
+            peer = static_cast<int>(long_gone - 1);
+        }
         if (left && since != peer_has_left)
             return peer_has_left;
         if (!left && now - since < launch.timeout_ns)
@@ -94,7 +100,7 @@ class Patience
             return true;
         if (what_ == data && detail::block_state().rejected)
             return false;
-        since_ = detail::review_wait(launch, since_, peer);
+        since_ = detail::review_wait(launch, since_, peer, what_ == signature);
         return since_ != 0;
     }
 
