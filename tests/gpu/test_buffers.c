@@ -136,10 +136,10 @@ static char *map_memory(const struct rig *rig, CUmemAllocationHandleType sharing
     size_t size = rig->arena_bytes / pieces;
     CUdeviceptr base;
 
-    cf_cuda_find("cuMemCreate", (void *)&create);
-    cf_cuda_find("cuMemAddressReserve", (void *)&reserve);
-    cf_cuda_find("cuMemMap", (void *)&map);
-    cf_cuda_find("cuMemSetAccess", (void *)&set_access);
+    cf_cuda_load("cuMemCreate", (void *)&create);
+    cf_cuda_load("cuMemAddressReserve", (void *)&reserve);
+    cf_cuda_load("cuMemMap", (void *)&map);
+    cf_cuda_load("cuMemSetAccess", (void *)&set_access);
     CF_CUDA(reserve(&base, rig->arena_bytes, 0, 0, 0));
     for (size_t i = 0; i < pieces; i++) {
         CUmemGenericAllocationHandle handle;
@@ -168,8 +168,8 @@ static char *allocate(const struct rig *rig, enum kind kind)
     CUdeviceptr buffer = 0;
     void *host = NULL;
 
-    cf_cuda_find("cuMemAllocAsync", (void *)&alloc_pooled);
-    cf_cuda_find("cuMemAllocManaged", (void *)&alloc_managed);
+    cf_cuda_load("cuMemAllocAsync", (void *)&alloc_pooled);
+    cf_cuda_load("cuMemAllocManaged", (void *)&alloc_managed);
     if (kind == MAPPED_PRIVATE)
         return map_memory(rig, CU_MEM_HANDLE_TYPE_NONE, 1);
     if (kind == MAPPED_SHAREABLE || kind == MAPPED_IN_PIECES)

@@ -211,7 +211,7 @@ static void across_streams(struct rig *rig)
     CUgraphExec graphs[2];
     CUstream streams[2] = {rig->seat.stream};
 
-    cf_cuda_find("cuLaunchHostFunc", (void *)&launch_host);
+    cf_cuda_load("cuLaunchHostFunc", (void *)&launch_host);
     CF_CUDA(cf_cuda.new_stream(&streams[1], CU_STREAM_NON_BLOCKING));
     place_calls(rig, calls);
     for (unsigned as_graph = 0; as_graph < 4; as_graph++) {
@@ -246,8 +246,8 @@ static void across_branches(struct rig *rig)
     CUstream branch;
     CUevent event;
 
-    cf_cuda_find("cuLaunchHostFunc", (void *)&launch_host);
-    cf_cuda_find("cuStreamWaitEvent", (void *)&wait_event);
+    cf_cuda_load("cuLaunchHostFunc", (void *)&launch_host);
+    cf_cuda_load("cuStreamWaitEvent", (void *)&wait_event);
     CF_CUDA(cf_cuda.new_stream(&branch, CU_STREAM_NON_BLOCKING));
     CF_CUDA(cf_cuda.new_event(&event, CU_EVENT_DISABLE_TIMING));
     place_calls(rig, calls);

@@ -12,7 +12,7 @@ struct cf_cuda cf_cuda;
 
 static void *library;
 
-void cf_cuda_find(const char *symbol, void *function)
+void cf_cuda_load(const char *symbol, void *function)
 {
     void *found = dlsym(library, symbol);
 
@@ -52,7 +52,7 @@ static void load(void)
         cf_failure_set("%s", cf_last_error());
         return;
     }
-#define FIND(field, name, version, suffix) cf_cuda_find(#name suffix, (void *)&cf_cuda.field);
+#define FIND(field, name, version, suffix) cf_cuda_load(#name suffix, (void *)&cf_cuda.field);
     CF_CUDA_FUNCTIONS(FIND)
 }
 

@@ -46,7 +46,7 @@ extern struct cf_cuda {
 int cf_cuda_open(void);
 
 /* Looks up a further function of the open driver, into the function pointer at `function`. */
-void cf_cuda_find(const char *symbol, void *function);
+void cf_cuda_load(const char *symbol, void *function);
 
 void cf_cuda_check(CUresult result, const char *call);
 #define CF_CUDA(call) cf_cuda_check(call, #call)
