@@ -218,7 +218,9 @@ cf_status cf_bootstrap_exchange(struct cf_bootstrap *bootstrap, cf_status own,
     for (size_t i = 0; i < fds; i++)
         exchange->fds[i] = -1;
     if (bootstrap->lost || (!bootstrap->hub && !bootstrap->linked))
-        return cf_fail(CF_ERROR_PEER, "a rank went missing earlier: make a new communicator");
+        return own != CF_OK
+                   ? own
+                   : cf_fail(CF_ERROR_PEER, "a rank went missing earlier: make a new communicator");
     status = cf_step_run(bootstrap, NULL, NULL, cf_wait_begin(bootstrap->patience), own, exchange);
     for (size_t i = 0; i < fds && status != CF_OK; i++)
         cf_fd_close(&exchange->fds[i]);

@@ -186,7 +186,7 @@ cf_status cf_dial(const struct cf_job *job, const int *peers, int count, int *so
         .peers = peers,
         .count = count,
         .sockets = sockets,
-        .door = {manners_of(job->world, true), {-1, -1}, admit, &dial, 0, NULL},
+        .door = {manners_of(job->world, true), {-1, -1}, admit, &dial, .count = 0},
         .patience = job->world->patience,
     };
     struct card *cards = calloc((size_t)count + 1, sizeof *cards);

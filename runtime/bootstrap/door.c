@@ -1,7 +1,6 @@
 #include "runtime/bootstrap/door.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -116,10 +115,6 @@ cf_status cf_door_serve(struct cf_door *door)
 
     if (poll(fds, count, 0) <= 0)
         return CF_OK;
-    if (!door->callers)
-        door->callers = calloc(CF_DOOR_CALLERS, sizeof *door->callers);
-    if (!door->callers)
-        return cf_fail_memory();
     door->count = 0;
     for (int i = 0; i < callers; i++)
         if (!fds[i].revents || hear(door, &door->callers[i]))
@@ -136,6 +131,4 @@ void cf_door_close(struct cf_door *door)
         cf_fd_close(&door->listeners[i]);
     while (door->count > 0)
         cf_fd_close(&door->callers[--door->count].socket);
-    free(door->callers);
-    door->callers = NULL;
 }

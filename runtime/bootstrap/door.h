@@ -63,7 +63,7 @@ struct cf_door {
     void (*admit)(void *context, int socket, const struct cf_greeting *greeting);
     void *context;
     int count;
-    struct cf_arrival *callers; /* oldest first */
+    struct cf_arrival callers[CF_DOOR_CALLERS]; /* oldest first */
 };
 
 /* Lists what to poll for cf_door_serve, and returns how many: at most CF_DOOR_FDS. */

@@ -97,6 +97,9 @@ enum cf_traffic cf_frame_receive(int socket, size_t limit, struct cf_frame *fram
         return flow;
     if (header->size > (header->status == CF_OK ? limit : CF_MESSAGE_MAX))
         return CF_TRAFFIC_INVALID;
+    /* A bare yes takes no memory, or one rank could fail a step that the others have passed. */
+    if (limit == 0 && header->status == CF_OK && !(header->flags & CF_FRAME_HAS_FD))
+        return CF_TRAFFIC_DONE;
     if (!frame->body)
         frame->body = calloc(1, header->size + 1);
     if (!frame->body || (header->flags & CF_FRAME_HAS_FD && frame->fd < 0))

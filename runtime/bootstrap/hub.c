@@ -279,3 +279,29 @@ cf_status cf_hub_collect(struct cf_bootstrap *bootstrap, struct cf_reception *re
     }
     return step.status == CF_OK ? CF_OK : cf_fail(step.status, "%s", step.message);
 }
+
+static void turn_away(void *context, int socket, const struct cf_greeting *greeting)
+{
+    struct step *step = context;
+
+    (void)greeting;
+    dismiss(step, &socket);
+    step->missing--;
+}
+
+cf_status cf_hub_turn_away(struct cf_bootstrap *bootstrap, struct cf_door *door,
+                           struct cf_wait wait, cf_status status)
+{
+    struct step step = {.missing = bootstrap->ranks - 1, .status = status};
+    struct pollfd fds[CF_DOOR_FDS];
+
+    cf_bootstrap_name(bootstrap, 0, step.message);
+    cf_text_append(step.message, sizeof step.message, ": %s", cf_last_error());
+    door->admit = turn_away;
+    door->context = &step;
+    while (step.missing > 0 && cf_wait_poll(&wait, fds, cf_door_watch(door, fds)) &&
+           cf_door_serve(door) == CF_OK)
+        continue;
+    door->context = NULL;
+    return cf_fail(status, "%s", step.message);
+}

@@ -41,6 +41,10 @@ struct cf_reception {
 cf_status cf_hub_collect(struct cf_bootstrap *bootstrap, struct cf_reception *reception,
                          struct cf_wait wait);
 
+/* For a hub that could not be opened. Tells the ranks its last error as they come, with no heap. */
+cf_status cf_hub_turn_away(struct cf_bootstrap *bootstrap, struct cf_door *door,
+                           struct cf_wait wait, cf_status status);
+
 /* The first error among the requests. */
 cf_status cf_hub_judge(const struct cf_bootstrap *bootstrap);
 

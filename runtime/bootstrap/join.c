@@ -210,6 +210,16 @@ static void advise_hub(struct join *join, const struct cf_address *address, int 
                        bootstrap->id.host);
 }
 
+static cf_status open_hub(struct join *join)
+{
+    cf_status status = cf_hub_open(join->bootstrap);
+
+    if (status == CF_OK)
+        return CF_OK;
+    cf_hub_close(join->bootstrap);
+    return cf_hub_turn_away(join->bootstrap, &join->reception.door, join->wait, status);
+}
+
 /* A second rank 0 finds the name or the port taken and calls in, which gets it found out. */
 static cf_status open_door(struct join *join)
 {
@@ -225,7 +235,7 @@ static cf_status open_door(struct join *join)
         return errno == EADDRINUSE ? call_hub(join)
                                    : cf_fail_errno("cannot listen for the other ranks");
     if (join->purpose == CF_PURPOSE_NODE)
-        return cf_hub_open(bootstrap);
+        return open_hub(join);
     door->listeners[1] = listen_on_tcp(join, &address);
     cause = door->listeners[1] < 0 ? errno : 0;
     advise_hub(join, &address, cause);
@@ -239,7 +249,7 @@ static cf_status open_door(struct join *join)
         if (cf_call_make(&call, &wait) == 0)
             return take_link(bootstrap, &call.reply);
     }
-    return cf_hub_open(bootstrap);
+    return open_hub(join);
 }
 
 static int compare_places(const void *a, const void *b)
@@ -316,6 +326,9 @@ static cf_status form_star(struct join *join, cf_status own)
                 cf_fail(own, "%s; and the other ranks cannot be told: %s", cause, cf_last_error());
     }
     cf_door_close(&join->reception.door);
+    /* So that the others do not wait for this rank. */
+    if (bootstrap->lost)
+        cf_bootstrap_close(bootstrap);
     return status;
 }
 
