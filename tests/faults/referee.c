@@ -15,6 +15,7 @@ struct match {
     struct board *board;
     int ranks;
     int living;
+    pid_t stopped;              /* to be continued once: a further SIGCONT hangs the leak checker */
     pid_t players[MAX_PLAYERS]; /* 0 once reaped */
 };
 
@@ -44,8 +45,10 @@ static bool look_at(struct match *match, int rank)
         return true;
     if (is_victim)
         match->board->victim_is_out = true;
-    if (WIFSTOPPED(state))
+    if (WIFSTOPPED(state)) {
+        match->stopped = match->players[rank];
         return true;
+    }
     match->players[rank] = 0;
     match->living--;
     if (state != wanted && WIFSIGNALED(state))
@@ -62,9 +65,10 @@ static bool watch(struct match *match)
         for (int rank = 0; rank < match->ranks; rank++)
             if (!look_at(match, rank))
                 return false;
-        if (test->fault->fate == IS_STOPPED && match->living == 1 &&
-            match->players[test->place.victim])
-            kill(match->players[test->place.victim], SIGCONT);
+        if (match->stopped && match->living == 1) {
+            kill(match->stopped, SIGCONT);
+            match->stopped = 0;
+        }
         if (cf_now() > end) {
             fprintf(stderr, "%s: %d ranks hang\n", test->name, match->living);
             return false;
