@@ -53,8 +53,11 @@ static void tell_kernels(struct cf_watchdog *watchdog, int peer)
     __atomic_store_n(&watchdog->report->gone[peer], 1, __ATOMIC_RELEASE);
     if (watchdog->looks_since_gone == 0)
         watchdog->first_gone = peer;
-    if (peer == watchdog->first_gone && watchdog->looks_since_gone < LONG_GONE_LOOKS &&
-        ++watchdog->looks_since_gone == LONG_GONE_LOOKS)
+    if (peer != watchdog->first_gone)
+        return;
+    if (watchdog->looks_since_gone < LONG_GONE_LOOKS)
+        watchdog->looks_since_gone++;
+    if (watchdog->looks_since_gone == LONG_GONE_LOOKS)
         __atomic_store_n(&watchdog->report->long_gone, (uint64_t)peer + 1, __ATOMIC_RELEASE);
 }
 
