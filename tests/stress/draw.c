@@ -53,7 +53,8 @@ bool step_draw(struct step *step, const struct rig *rig, uint64_t *common, bool 
 {
     bool large = may_be_large && one_in(common, 80);
 
-    *step = (struct step){.collective = (enum cf_collective)draw(common, CF_COLLECTIVES)};
+    *step = (struct step){.memory = rig_memory};
+    step->collective = (enum cf_collective)draw(common, CF_COLLECTIVES);
     step->uneven = step->collective != CF_ALLREDUCE && one_in(common, 2);
     step->data.dtype = (cf_dtype)draw(common, DTYPES);
     step->data.seed = draw(common, SIZE_MAX);

@@ -173,6 +173,7 @@ int main(int argc, char **argv)
     setenv("COLLFORGE_LOG", "error", 0);
 #ifdef STAND_IN
     setenv("COLLFORGE_LIBCUDA", STAND_IN, 1);
+    ledger_stand_in = STAND_IN;
 #endif
     return rig_main(argc, argv, scenarios, CF_COUNT_OF(scenarios));
 }

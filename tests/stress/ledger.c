@@ -12,6 +12,8 @@
 
 #include "tests/runtime/fake_cuda.h"
 
+const char *ledger_stand_in;
+
 static atomic_long blocks, mapped, threads, countdown;
 static const char *_Atomic failed;
 
@@ -28,7 +30,7 @@ const char *ledger_failed(void)
 
 static bool fails(const char *function, int error)
 {
-    if (countdown <= 0 || --countdown != 0)
+    if (countdown <= 0 || atomic_fetch_sub(&countdown, 1) != 1)
         return false;
     failed = function;
     errno = error;
@@ -155,10 +157,10 @@ static long count_shared_mappings(void)
 
 static long count_driver_objects(void)
 {
-    const char *path = getenv("COLLFORGE_LIBCUDA");
-    void *driver = path ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : NULL;
+    void *driver = ledger_stand_in ? dlopen(ledger_stand_in, RTLD_NOW | RTLD_NOLOAD) : NULL;
     struct fake_cuda *state = driver ? dlsym(driver, "fake_cuda") : NULL;
 
+    CHECK(state || !ledger_stand_in, "the stand-in driver is not loaded");
     return state ? state->live : 0;
 }
 

@@ -22,6 +22,9 @@ struct census {
     long held[HOLDINGS];
 };
 
+/* The path of the stand-in driver, if it is in use. */
+extern const char *ledger_stand_in;
+
 struct census ledger_census(void);
 
 /* Ends the process if it holds anything else now. */
