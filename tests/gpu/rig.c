@@ -190,6 +190,9 @@ CUgraphExec rig_capture(const struct rig *rig, const struct cf_workload *workloa
     return cf_cuda_end_capture(rig->seat.stream);
 }
 
+/* Freeing could wait for a kernel that a scenario left stuck. A leak checker finds them here. */
+static char *volatile kept[CF_TEAM_MAX][3];
+
 static int run_rank(const struct cf_member *member, void *context)
 {
     const struct scenario *scenario = context;
@@ -199,6 +202,9 @@ static int run_rank(const struct cf_member *member, void *context)
     rig.arena_bytes = scenario->arena_bytes ? scenario->arena_bytes : RIG_ARENA;
     rig.arena[0] = cf_seat_alloc(&rig.seat, rig.arena_bytes);
     rig.arena[1] = cf_seat_alloc(&rig.seat, rig.arena_bytes);
+    kept[rig.rank][0] = rig.arena[0];
+    kept[rig.rank][1] = rig.arena[1];
+    kept[rig.rank][2] = rig.seat.pinned;
     rig_rejoin(&rig, getenv("COLLFORGE_TIMEOUT") ? 0 : TIMEOUT_S);
     scenario->run(&rig);
     /* Freeing waits for the whole context, in which other ranks may still be at work. */
