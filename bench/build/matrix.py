@@ -46,7 +46,8 @@ def cold_build(name: str, command: list[str]) -> Build:
         output([*command, "--offline", f"--build-dir={folder}/build", f"--out={folder}/dist"])
         seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu_start
         lines = Path(folder, "dist/SHA256SUMS").read_text().splitlines()
-    print(f"{name:24} {seconds:8.1f} s {cpu:8.1f} s of CPU", flush=True)
+        wheel = max(path.stat().st_size for path in Path(folder).glob("dist/collforge_cu*.whl"))
+    print(f"{name:24} {seconds:8.1f} s {cpu:8.1f} s of CPU, wheel {wheel / 1e6:.1f} MB", flush=True)
     return Build(seconds, cpu, {line for line in lines if not line.endswith(" index.json")})
 
 
