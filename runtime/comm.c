@@ -41,7 +41,7 @@ static void free_memory(cf_comm *comm)
     cf_flow_close(&comm->flow);
     cf_order_close(&comm->order);
     cf_window_close(&comm->window);
-    cf_modules_unload(&comm->modules);
+    cf_modules_free(&comm->modules);
     cf_gpu_close(&comm->gpu);
 }
 

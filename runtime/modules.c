@@ -6,6 +6,7 @@
 
 #include "base/fatbin.h"
 #include "base/text.h"
+#include "runtime/gpu/code.h"
 
 static cf_status fail_no_code(const cf_op *op, const struct cf_target_set *targets,
                               const struct cf_gpu *gpu)
@@ -82,7 +83,8 @@ static cf_status load_image(struct cf_module *module, const struct cf_gpu *gpu)
     if (status != CF_OK)
         return status;
     snprintf(what, sizeof what, "load the kernels of %s", op->name);
-    return cf_driver_check(cf_cu.module_load(&module->handle, op->image->begin), what);
+    return cf_driver_check(cf_code_load(gpu->context, module->op->image->begin, &module->handle),
+                           what);
 }
 
 static cf_status load_kernel(const struct cf_module *module, const char *name, CUfunction *kernel)
@@ -158,13 +160,10 @@ cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu)
     return CF_OK;
 }
 
-void cf_modules_unload(struct cf_modules *modules)
+void cf_modules_free(struct cf_modules *modules)
 {
-    for (size_t i = 0; i < modules->count; i++) {
-        if (modules->items[i].handle)
-            cf_cu.module_unload(modules->items[i].handle);
+    for (size_t i = 0; i < modules->count; i++)
         free((void *)modules->items[i].kernels);
-    }
 }
 
 cf_status cf_modules_find(const struct cf_modules *modules, const cf_op *op,

@@ -29,9 +29,9 @@ cf_status cf_modules_list(struct cf_modules *modules);
 /* What the GPU would run of an op under the open driver, or why it can run nothing. */
 cf_status cf_module_find_code(const cf_op *op, const struct cf_gpu *gpu, struct cf_target *code);
 
-/* Loads every kernel now, so that no call has to. cf_modules_unload undoes as much as was done. */
+/* Loads every kernel now, so that no call has to. cf_modules_free undoes as much as was done. */
 cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu);
-void cf_modules_unload(struct cf_modules *modules);
+void cf_modules_free(struct cf_modules *modules);
 
 /* Takes each op's own, then those in `overrides`: "allreduce=64K:1M,gather=8K", or NULL. */
 cf_status cf_modules_set_switch_points(struct cf_modules *modules, const char *overrides,

@@ -1,3 +1,3 @@
 target_sources(cf_runtime PRIVATE
-    driver.c elf.c gpu.c launch.c libcuda.c libcuda_files.c libcuda_rules.c order.c plan.c proxy.c
+    code.c driver.c elf.c gpu.c launch.c libcuda.c libcuda_files.c libcuda_rules.c order.c plan.c proxy.c
     setup.c share.c trial.c vmm.c window.c)

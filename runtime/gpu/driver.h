@@ -28,9 +28,9 @@
     X(context_current, cuCtxGetCurrent, 4000, "")                                                  \
     X(context_set, cuCtxSetCurrent, 4000, "")                                                      \
     X(context_device, cuCtxGetDevice, 2000, "")                                                    \
+    X(context_id, cuCtxGetId, 12000, "")                                                           \
     X(enable_peer, cuCtxEnablePeerAccess, 4000, "")                                                \
     X(module_load, cuModuleLoadData, 2000, "")                                                     \
-    X(module_unload, cuModuleUnload, 2000, "")                                                     \
     X(module_function, cuModuleGetFunction, 2000, "")                                              \
     X(occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050, "")                            \
     X(launch, cuLaunchKernel, 4000, "")                                                            \

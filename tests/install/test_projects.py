@@ -69,4 +69,4 @@ def test_the_op_builds_with_find_package_and_its_caller_with_pkg_config(
     place.run("cc", SOURCE / "tests/install/call_op.c", *flags, "-o", tmp_path / "call")
     start = shared / CPU / variant / "bin/collforge-run"
     output = run(start, tmp_path / "call", env={"COLLFORGE_VARIANT": variant}).stdout
-    assert "allreduce_rmsnorm" in output and "GPU" in output
+    assert "refuses the call" in output and "has no GPU" in output

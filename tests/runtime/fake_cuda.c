@@ -113,11 +113,11 @@ CREATES(cuDevicePrimaryCtxRetain, (uintptr_t *made, int device), *made = (uintpt
 DESTROYS(cuDevicePrimaryCtxRelease_v2, (int device), (void)0)
 DOES(cuCtxGetCurrent, (uintptr_t *current), *current = context)
 DOES(cuCtxSetCurrent, (uintptr_t current), context = current)
+DOES(cuCtxGetId, (uintptr_t handle, unsigned long long *id), *id = handle + fake_cuda.resets * 100ULL)
 DOES(cuCtxGetDevice, (int *device), if (!context) return INVALID_CONTEXT; *device = (int)context - 1)
 DOES(cuThreadExchangeStreamCaptureMode, (int *mode), (void)0)
 
-CREATES(cuModuleLoadData, (uintptr_t *module, const void *image), *module = 1)
-DESTROYS(cuModuleUnload, (uintptr_t module), (void)0)
+TRIES(cuModuleLoadData, (uintptr_t *module, const void *image), fake_cuda.loads++; *module = 1)
 TRIES(cuModuleGetFunction, (uintptr_t *kernel, uintptr_t module, const char *name),
       *kernel = strstr(name, "_deposit") ? DEPOSIT_KERNEL : strstr(name, "_relay") ? RELAY_KERNEL : 1)
 TRIES(cuOccupancyMaxActiveBlocksPerMultiprocessor,

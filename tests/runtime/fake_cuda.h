@@ -25,6 +25,8 @@ struct fake_cuda {
     atomic_int waits;   /* looks at a stream or event from the host */
     atomic_int stream_waits;
     atomic_int launches;
+    atomic_int loads; /* of modules */
+    int resets;       /* raise it, and each context is a new one behind its old handle */
 };
 
 extern struct fake_cuda fake_cuda;

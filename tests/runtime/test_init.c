@@ -319,6 +319,18 @@ static void a_low_limit_on_file_sizes_is_an_error_and_no_signal(void **state)
     expect_all(outcomes, 2, CF_ERROR_SYSTEM, "ulimit -f allows 4096");
 }
 
+static void a_context_loads_code_once(void **state)
+{
+    (void)state;
+    for (fake_cuda.resets = 1; fake_cuda.resets <= 2; fake_cuda.resets++) {
+        /* The two built ops have one image. */
+        expect_blocks(1, 32);
+        assert_int_equal(fake_cuda.loads, fake_cuda.resets);
+        expect_blocks(2, 16);
+        assert_int_equal(fake_cuda.loads, fake_cuda.resets);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -332,6 +344,7 @@ int main(void)
                                reset_world),
         cmocka_unit_test_setup(a_driver_too_old_for_the_code_is_named, reset_world),
         cmocka_unit_test_setup(a_low_limit_on_file_sizes_is_an_error_and_no_signal, reset_world),
+        cmocka_unit_test_setup(a_context_loads_code_once, reset_world),
         cmocka_unit_test_setup(bad_settings_are_quoted, reset_world),
         cmocka_unit_test_setup(bad_arguments_are_named, reset_world),
         cmocka_unit_test_setup(any_driver_call_may_fail_and_nothing_leaks, reset_world),

@@ -241,7 +241,7 @@ static cf_status vanish(struct cf_network *network, const struct cf_job *job)
 TEST(links_to_a_dead_peer_are_lost)
 {
     ranks_expect(perform((struct scene){2, .play = vanish}, RANK_PROCESSES) + 1, 1, CF_ERROR_PEER,
-                 "its adapter does not answer");
+                 "it has exited or failed");
 }
 
 static cf_status fork_midway(struct cf_network *network, const struct cf_job *job)
