@@ -322,7 +322,9 @@ class Call
 
     static CF_COLD void send_aside(const cf_launch &launch, uint64_t flag)
     {
-        for (unsigned i = threadIdx.x; i < launch.ranks * CF_ASIDE_WORDS; i += blockDim.x) {
+        const auto words = static_cast<unsigned>(launch.ranks * CF_ASIDE_WORDS);
+
+        for (unsigned i = threadIdx.x; i < words; i += blockDim.x) {
             const size_t index = i % CF_ASIDE_WORDS;
             const uint64_t word = launch.aside[index];
             cf_scratch *peer = scratch_of(launch, static_cast<int>(i / CF_ASIDE_WORDS));

@@ -33,8 +33,9 @@ template <typename From, typename To> CF_COLD void combine(const cf_combine &com
 {
     constexpr unsigned count = 16 / sizeof(From);
     constexpr unsigned stores = (count * sizeof(To) + 15) / 16;
+    constexpr uint64_t step = count;
 
-    for (uint64_t at = threadIdx.x * count; at < command.count; at += blockDim.x * count) {
+    for (uint64_t at = threadIdx.x * step; at < command.count; at += blockDim.x * step) {
         const unsigned valid = clip(command.count, at, count);
         auto total =
             reduce16<From>(command.sources, command.redop, valid * sizeof(From), [&](int source) {
