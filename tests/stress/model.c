@@ -157,10 +157,12 @@ static bool spoil(struct step *step, const struct rig *rig)
 
     switch (step->flaw) {
     case BAD_TYPE:
+        /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is the flaw */
         step->data.dtype = (cf_dtype)(CF_F64 + 1);
         return true;
     case BAD_ROOT_OR_REDUCTION:
         step->root = step->aligned ? -1 : rig->ranks;
+        /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is the flaw */
         step->redop = (cf_redop)(CF_AVG + 1);
         return true;
     case NULL_BUFFER:

@@ -123,9 +123,15 @@ static void draw_burst(struct run *run, struct burst *burst, bool plain)
     }
 }
 
+static const struct step *step_at(const struct burst *burst, int i)
+{
+    CHECK(i >= 0 && i < BURST_MAX, "a burst has no step %d", i);
+    return &burst->steps[i];
+}
+
 static bool latches(const struct burst *burst)
 {
-    return burst->fault != CF_OK && burst->steps[burst->faulty].memory == CF_MEMORY_GPU;
+    return burst->fault != CF_OK && step_at(burst, burst->faulty)->memory == CF_MEMORY_GPU;
 }
 
 static bool fails(const struct burst *burst, int i)
@@ -156,7 +162,7 @@ static void load_all(const struct run *run, const struct burst *burst)
 static void verify_all(struct run *run, const struct burst *burst)
 {
     dawdle(run);
-    expect(run, &burst->steps[burst->count - 1], cf_comm_sync(run->rig->comm),
+    expect(run, step_at(burst, burst->count - 1), cf_comm_sync(run->rig->comm),
            latches(burst) ? burst->fault : CF_OK);
     for (int i = 0; i < burst->count; i++)
         step_verify(&burst->steps[i], run->rig, !fails(burst, i));
