@@ -182,6 +182,7 @@ def test_host_code_is_rebuilt_only_for_a_change(work, tmp_path):
         assert compile_steps(result) == []
         return [line.split("/")[-1] for line in result.stderr.splitlines() if "Building C" in line]
 
+    build(work, "--package=tgz", "--out", tmp_path)
     assert compiled() == []
     (work / "my-op/include/collforge/my_op.h").touch()
     assert compiled() == ["my_op.c.o"]
