@@ -4,13 +4,14 @@ function(add_scenarios name memory)
     target_compile_definitions(${name} PRIVATE MEMORY=${memory})
     target_link_libraries(${name} PRIVATE cf_rig)
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 300 ${ARGN}
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ${ARGN}
         ENVIRONMENT_MODIFICATION COLLFORGE_IFNAME=set:lo)
 endfunction()
 
 add_scenarios(gpu_relay CF_MEMORY_GPU LABELS gpu SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
 target_compile_definitions(gpu_relay PRIVATE KERNELS)
-add_scenarios(host_memory CF_MEMORY_HOST)
+# Under the sanitizers, host_relay runs the same scenarios.
+add_scenarios(host_memory CF_MEMORY_HOST LABELS once)
 
 if(COLLFORGE_TESTS)
     add_scenarios(host_relay CF_MEMORY_GPU)

@@ -195,7 +195,8 @@ def test_the_variants_share_no_file(release):
             names += re.findall(r" \.(/\S*)", run("dpkg-deb", "--contents", deb).stdout)
         return {name.rstrip("/") for name in names}
 
-    assert members(release.ib) & members(release.noib) == {"/opt", "/opt/collforge", CPU}
+    folders = {"/opt", "/opt/collforge", "/usr", "/usr/share", "/usr/share/doc", CPU}
+    assert members(release.ib) & members(release.noib) == folders
 
 
 def test_labels_index_and_manifest_tell_the_truth(release, variant):

@@ -1,5 +1,5 @@
 foreach(name IN ITEMS linters rules second_build)
     cf_add_pytest(test_${name}.py MATRIX TIMEOUT 1200)
 endforeach()
-cf_add_pytest(test_source.py)
+cf_add_pytest(test_source.py LABELS once)
 cf_add_pytest(test_tarball.py)
