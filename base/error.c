@@ -38,6 +38,14 @@ void cf_error_set_errno(const char *format, ...)
     errno = cause;
 }
 
+void cf_error_copy(char *buffer, size_t size)
+{
+    size_t length = strnlen(last_error, size - 1);
+
+    memcpy(buffer, last_error, length);
+    buffer[length] = '\0';
+}
+
 const char *cf_last_error(void)
 {
     return last_error;

@@ -2,6 +2,8 @@
 #ifndef CF_BASE_ERROR_H
 #define CF_BASE_ERROR_H
 
+#include <stddef.h>
+
 #include <collforge/status.h>
 
 #define CF_MESSAGE_MAX 2048
@@ -12,6 +14,9 @@ void cf_error_set(const char *format, ...) CF_PRINTF(1, 2);
 
 /* The same, followed by ": " and the text for errno. */
 void cf_error_set_errno(const char *format, ...) CF_PRINTF(1, 2);
+
+/* Copies the message, cut to fit `size` bytes, which are at least 1. */
+void cf_error_copy(char *buffer, size_t size);
 
 /* Expressions for `return cf_fail(...)`. Macros, so that analysers see which status results. */
 #define cf_fail(status, ...) (cf_error_set(__VA_ARGS__), (status))

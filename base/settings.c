@@ -120,6 +120,8 @@ const struct cf_setting cf_setting_table[] = {
      "Per op, the sizes at which it changes algorithm, as allreduce=64K:1M,gather=8K"},
     {PREFIX "PEER_ACCESS", RUNTIME, "on", parse_switch, FIELD(peer_access),
      "Off makes the GPUs of a node go through host memory, even if they can map each other"},
+    {PREFIX "OVERLAP", RUNTIME, "on", parse_switch, FIELD(overlap),
+     "Off keeps a call's kernel from starting while the last one in its stream ends"},
     {PREFIX "HOST_ID", RUNTIME, NULL, parse_string, FIELD(host_id),
      "Ranks with the same value count as one node"},
     {PREFIX "IFNAME", RUNTIME, NULL, parse_string, FIELD(ifname),
@@ -140,6 +142,8 @@ const struct cf_setting cf_setting_table[] = {
      "With COLLFORGE_SECRET, the TCP port that rank 0 listens on"},
     {PREFIX "LIBPMIX", RUNTIME, NULL, parse_string, FIELD(libpmix),
      "The PMIx library to use, and no other"},
+    {PREFIX "MPI_COMMS", RUNTIME, "16", parse_positive, FIELD(mpi_comms),
+     "The most Collforge communicators that the MPI adapter keeps in one process"},
     {PREFIX "VARIANT", RUNTIME, NULL, parse_string, FIELD(variant),
      "The variant that collforge-run and Python take, as cu13-ib"},
 };

@@ -35,6 +35,7 @@ struct cf_settings {
     unsigned max_blocks; /* 0: the runtime chooses */
     const char *switch_points;
     bool peer_access;
+    bool overlap;
 
     const char *host_id;
     const char *ifname;
@@ -47,6 +48,7 @@ struct cf_settings {
     const char *join_dir;
     unsigned port; /* 0: it follows from the job */
     const char *libpmix;
+    unsigned mpi_comms;  /* read by the MPI adapter */
     const char *variant; /* read by collforge-run and the Python binding */
 };
 

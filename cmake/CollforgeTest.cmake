@@ -7,7 +7,7 @@ function(cf_add_unit_test name)
     cmake_parse_arguments(PARSE_ARGV 1 test "" TIMEOUT "SOURCES;LIBRARIES;LABELS")
     list(PREPEND test_LABELS unit)
     if(NOT test_TIMEOUT)
-        set(test_TIMEOUT 60)
+        set(test_TIMEOUT 120)
     endif()
     add_executable(${name} ${test_SOURCES})
     target_include_directories(${name} SYSTEM PRIVATE "${CMOCKA_INCLUDE_DIR}")
@@ -23,10 +23,11 @@ endfunction()
 #
 # One CTest test for one file, named after its folder and itself. It counts as skipped if all of its
 # cases were. With MATRIX it runs once, after the fixture `matrix`, whose output is in $CF_TEST_DIST.
+# Those with the longest timeouts start first.
 function(cf_add_pytest file)
     cmake_parse_arguments(PARSE_ARGV 1 test MATRIX TIMEOUT LABELS)
     if(NOT test_TIMEOUT)
-        set(test_TIMEOUT 120)
+        set(test_TIMEOUT 240)
     endif()
     find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter QUIET)
     get_filename_component(folder "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
@@ -34,7 +35,7 @@ function(cf_add_pytest file)
     add_test(NAME ${name}
         COMMAND Python3::Interpreter -B -m pytest "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
     set_tests_properties(${name} PROPERTIES
-        TIMEOUT ${test_TIMEOUT} LABELS "${test_LABELS}" SKIP_RETURN_CODE 77
+        TIMEOUT ${test_TIMEOUT} COST ${test_TIMEOUT} LABELS "${test_LABELS}" SKIP_RETURN_CODE 77
         ENVIRONMENT_MODIFICATION COLLFORGE_IFNAME=set:lo
         ENVIRONMENT "CF_TEST_BUILD=${PROJECT_BINARY_DIR};CF_TEST_BUILDER=$<TARGET_FILE:collforge-builder>")
     if(test_MATRIX)

@@ -16,6 +16,7 @@
 struct cf_alarm {
     uint64_t broken;   /* from cf_alarm_cause, or 0. The first one stays. */
     uint64_t departed; /* from cf_alarm_departure, or 0. The first of the lowest call stays. */
+    uint64_t blame;    /* from cf_alarm_blame, or 0. The highest stays. */
 };
 
 /*
@@ -51,6 +52,34 @@ static inline int cf_alarm_origin(uint64_t cause)
 static inline cf_status cf_alarm_status(uint64_t cause)
 {
     return (cf_status)(cause >> 2 * CF_RANK_BITS);
+}
+
+/*
+ * A rank whose time is up may be waiting for a live one, which waits for another in turn. So it
+ * first blames its peer, and each rank that is blamed while it waits passes that on, one hop
+ * further. Where that ends is the cause of the timeout. Ranks may wait in a ring, hence the limit.
+ */
+#define CF_BLAME_HOPS_MAX 40
+
+static inline uint64_t cf_alarm_blame(unsigned hops, int origin, int awaited)
+{
+    return ((uint64_t)hops << CF_RANK_BITS | (uint64_t)origin) << CF_RANK_BITS | (uint64_t)awaited;
+}
+
+/* From 1. The two ranks are read as in a cause. */
+static inline unsigned cf_alarm_hops(uint64_t blame)
+{
+    return (unsigned)(blame >> 2 * CF_RANK_BITS);
+}
+
+static inline void cf_alarm_raise_blame(struct cf_alarm *alarm, uint64_t blame)
+{
+    uint64_t seen = __atomic_load_n(&alarm->blame, __ATOMIC_RELAXED);
+
+    while (blame > seen && cf_alarm_hops(blame) <= CF_BLAME_HOPS_MAX &&
+           !__atomic_compare_exchange_n(&alarm->blame, &seen, blame, true, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+        ;
 }
 
 static inline void cf_alarm_break(struct cf_alarm *alarm, uint64_t cause)

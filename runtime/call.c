@@ -2,15 +2,18 @@
 #include <string.h>
 
 #include "runtime/check.h"
+#include "runtime/pairwise/launch.h"
 
-static cf_status fail_refusing(const cf_comm *comm, const char *cause, bool latches)
+static cf_status fail_refusing(const cf_comm *comm, const cf_call *call, const char *cause,
+                               bool latches)
 {
     char name[CF_MESSAGE_MAX] = "";
 
     cf_layout_name(&comm->layout, comm->layout.rank, name);
-    return cf_fail(
-        CF_ERROR_REFUSED, "%s refuses the call: %s. It fails on every rank%s", name, cause,
-        latches ? "; once all have called cf_comm_sync, the communicator works again" : "");
+    return cf_fail(CF_ERROR_REFUSED, "%s refuses the call: %s. It fails on %s%s", name, cause,
+                   call->legs ? "its peers too" : "every rank",
+                   latches ? "; once all have called cf_comm_sync, the communicator works again"
+                           : "");
 }
 
 static cf_status enqueue(cf_comm *comm, const struct cf_module *module, const cf_call *call)
@@ -27,7 +30,7 @@ static cf_status enqueue(cf_comm *comm, const struct cf_module *module, const cf
     cf_gpu_leave(&comm->gpu, visit);
     if (earlier != CF_OK)
         return cf_comm_check(comm);
-    return status == CF_ERROR_REFUSED ? fail_refusing(comm, cf_last_error(), true) : status;
+    return status == CF_ERROR_REFUSED ? fail_refusing(comm, call, cf_last_error(), true) : status;
 }
 
 /* Returns the error that they have left. */
@@ -47,47 +50,71 @@ static cf_status finish_gpu_calls(cf_comm *comm)
     return status == CF_OK ? cf_comm_check(comm) : status;
 }
 
-static bool faces_kernel(void *context)
+/* A blocking call on a communicator whose GPU calls bypass the engine. */
+struct blocked {
+    cf_comm *comm;
+    const struct cf_module *module;
+    const struct cf_errand *errand;
+    bool answered;
+    cf_status status; /* of that */
+};
+
+static bool faces_kernel(void *context, const cf_leg *leg)
 {
-    cf_comm *comm = context;
+    cf_comm *comm = ((struct blocked *)context)->comm;
     struct cf_visit visit = cf_gpu_enter(&comm->gpu);
-    bool faces = cf_comm_faces_kernel(comm);
+    bool faces = leg ? cf_pairwise_faces_kernel(comm, leg) : cf_comm_faces_kernel(comm);
 
     cf_gpu_leave(&comm->gpu, visit);
     return faces;
 }
 
-/* The kernels' verdict is a no, which this blocking call returns and does not leave latched. */
-static cf_status answer_kernels(cf_comm *comm, const struct cf_module *module,
-                                const struct cf_errand *errand)
+/* The kernels' verdict is a no. `leg` is NULL for a collective. */
+static bool answer_kernels(void *context, const cf_leg *leg)
 {
+    struct blocked *blocked = context;
+    cf_comm *comm = blocked->comm;
     struct cf_visit visit = cf_gpu_enter(&comm->gpu);
-    cf_status status = cf_comm_answer_kernels(comm, module, errand);
 
-    if (status == CF_OK)
-        status = cf_comm_drain(comm);
-    if (status != CF_OK)
+    blocked->answered = true;
+    blocked->status = cf_comm_answer_kernels(comm, blocked->module, blocked->errand, leg);
+    if (blocked->status == CF_OK)
+        blocked->status = cf_comm_drain(comm);
+    if (blocked->status != CF_OK)
         cf_comm_break(comm);
     cf_gpu_leave(&comm->gpu, visit);
-    if (status != CF_OK)
-        return status;
-    if (errand->signature.field[CF_FIELD_REFUSAL] == CF_REFUSAL_EARLIER)
-        return cf_comm_check(comm);
-    return cf_comm_sync(comm);
+    return blocked->status == CF_OK;
+}
+
+/* A blocking call returns that verdict, and does not leave it latched. */
+static cf_status collect_answer(const struct blocked *blocked)
+{
+    if (blocked->status != CF_OK)
+        return blocked->status;
+    if (blocked->errand->signature.field[CF_FIELD_REFUSAL] == CF_REFUSAL_EARLIER)
+        return cf_comm_check(blocked->comm);
+    return cf_comm_sync(blocked->comm);
 }
 
 static cf_status run(cf_comm *comm, const struct cf_module *module, const cf_call *call,
                      enum cf_refusal refusal, const char *reason)
 {
     struct cf_errand errand = cf_errand_of(&comm->modules, module, call, refusal, reason);
+    struct blocked blocked = {comm, module, &errand, .status = CF_OK};
     cf_status status = CF_OK;
+    bool finished;
 
     errand.patience = &comm->patience;
     if (comm->path == CF_PATH_KERNELS)
-        errand.lookout = (struct cf_lookout){faces_kernel, comm};
+        errand.lookout = (struct cf_lookout){faces_kernel, answer_kernels, &blocked};
     cf_proxy_hold(&comm->proxy);
-    if (!cf_flow_run(&comm->flow, &errand)) {
-        status = comm->flow.withdrawn ? answer_kernels(comm, module, &errand) : cf_comm_check(comm);
+    finished = cf_flow_run(&comm->flow, &errand);
+    if (comm->flow.withdrawn)
+        answer_kernels(&blocked, NULL);
+    if (blocked.answered) {
+        status = collect_answer(&blocked);
+    } else if (!finished) {
+        status = cf_comm_check(comm);
     } else if (!cf_verdict_is_yes(&comm->flow.verdict)) {
         struct cf_finding finding = cf_flow_finding(&comm->flow);
 
@@ -103,14 +130,15 @@ static cf_status run_refusing(cf_comm *comm, const struct cf_module *module, con
     char cause[CF_MESSAGE_MAX];
     cf_status status;
 
-    memcpy(cause, cf_last_error(), strlen(cf_last_error()) + 1);
+    cf_error_copy(cause, sizeof cause);
     status = run(comm, module, call, refusal, cause);
     if (cf_status_lasts(status))
         return status;
-    return refusal == CF_REFUSAL_EARLIER ? cf_comm_check(comm) : fail_refusing(comm, cause, false);
+    return refusal == CF_REFUSAL_EARLIER ? cf_comm_check(comm)
+                                         : fail_refusing(comm, call, cause, false);
 }
 
-static cf_status block(cf_comm *comm, const struct cf_module *module, const cf_call *call)
+cf_status cf_comm_block(cf_comm *comm, const struct cf_module *module, const cf_call *call)
 {
     const struct cf_gpu *gpu = comm->path == CF_PATH_NONE ? NULL : &comm->gpu;
     cf_status earlier = finish_gpu_calls(comm);
@@ -139,7 +167,7 @@ static cf_status submit(cf_comm *comm, const cf_call *call)
     if (status != CF_OK)
         return status;
     if (call->memory == CF_MEMORY_HOST || comm->path == CF_PATH_NONE)
-        return block(comm, module, call);
+        return cf_comm_block(comm, module, call);
     return enqueue(comm, module, call);
 }
 

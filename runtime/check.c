@@ -74,7 +74,7 @@ static enum cf_refusal check_buffer(const cf_buffer *buffer, const char *name, c
         return CF_REFUSAL_NONE;
     if (!buffer->address)
         return cf_fail(CF_REFUSAL_BUFFER, "%s is NULL", name);
-    if ((uintptr_t)buffer->address % cf_dtype_size(dtype) != 0)
+    if (((uintptr_t)buffer->address & (cf_dtype_size(dtype) - 1)) != 0)
         return cf_fail(CF_REFUSAL_BUFFER, "%s (%p) is not aligned for %s", name, buffer->address,
                        cf_dtype_name(dtype));
     if (gpu && call->memory == CF_MEMORY_HOST && is_gpu_only(buffer->address))
@@ -84,6 +84,37 @@ static enum cf_refusal check_buffer(const cf_buffer *buffer, const char *name, c
         return cf_fail(CF_REFUSAL_BUFFER, "%s (%p) is not memory that the GPU can reach", name,
                        buffer->address);
     return CF_REFUSAL_NONE;
+}
+
+static enum cf_refusal check_factor(const cf_call *call, const struct cf_gpu *gpu)
+{
+    cf_buffer factor = {(void *)(uintptr_t)call->factor, .bytes = cf_dtype_size(call->dtype)};
+
+    if (call->factor_memory == CF_MEMORY_HOST)
+        return CF_REFUSAL_NONE;
+    if (call->factor_memory != CF_MEMORY_GPU)
+        return cf_fail(CF_REFUSAL_TYPE,
+                       "CF_PREMUL_SUM needs a factor: call the function that ends in _premul");
+    if (call->memory == CF_MEMORY_HOST)
+        return cf_fail(CF_REFUSAL_BUFFER, "a call on host memory needs its factor in host memory");
+    if (call->factor - (uintptr_t)call->recv.address < call->recv.bytes)
+        return cf_fail(CF_REFUSAL_OVERLAP, "the factor (%p) lies in recv: keep them apart",
+                       factor.address);
+    return check_buffer(&factor, "the factor", call, gpu);
+}
+
+static enum cf_refusal check_legs(const cf_call *call, const struct cf_gpu *gpu)
+{
+    enum cf_refusal refusal = CF_REFUSAL_NONE;
+
+    for (size_t i = 0; i < call->leg_count && !refusal; i++) {
+        const cf_leg *leg = &call->legs[i];
+
+        refusal =
+            check_buffer(&(cf_buffer){leg->buffer, leg->bytes, 0}, leg->receives ? "recv" : "send",
+                         &(cf_call){.memory = call->memory, .dtype = leg->dtype}, gpu);
+    }
+    return refusal;
 }
 
 static enum cf_refusal check_overlap(const cf_call *call)
@@ -115,6 +146,10 @@ enum cf_refusal cf_call_check(const cf_comm *comm, const struct cf_module *modul
         refusal = check_buffer(&call->send, "send", call, gpu);
     if (!refusal)
         refusal = check_buffer(&call->recv, "recv", call, gpu);
+    if (!refusal && call->redop == CF_PREMUL_SUM)
+        refusal = check_factor(call, gpu);
+    if (!refusal)
+        refusal = check_legs(call, gpu);
     return refusal ? refusal : check_overlap(call);
 }
 

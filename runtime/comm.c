@@ -17,7 +17,7 @@ cf_status cf_comm_result(cf_comm *comm, cf_status status)
     if (status == CF_OK)
         return CF_OK;
     pthread_mutex_lock(&comm->lock);
-    memcpy(comm->error, cf_last_error(), strlen(cf_last_error()) + 1);
+    cf_error_copy(comm->error, sizeof comm->error);
     pthread_mutex_unlock(&comm->lock);
     return status;
 }
@@ -87,6 +87,8 @@ cf_status cf_comm_destroy(cf_comm *comm)
     cf_gpu_leave(&comm->gpu, visit);
     cf_gpu_release(&comm->gpu);
     cf_bootstrap_close(&comm->bootstrap);
+    free(comm->host_id);
+    free(comm->legs);
     free(comm->parts);
     cf_layout_free(&comm->layout);
     pthread_mutex_destroy(&comm->lock);

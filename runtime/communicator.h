@@ -32,8 +32,16 @@ struct cf_comm {
     struct cf_modules modules;
     struct cf_flow flow;
     cf_part *parts; /* for the uneven call that is being submitted */
+    cf_leg *legs;   /* for the pairwise one, with room to sort them */
+    uint64_t *leg_keys;
     struct cf_watchdog watchdog;
     unsigned forks; /* cf_fork_count() in the process that made it */
+
+    const struct cf_descent *descent; /* while it is being made as a part, and else NULL */
+    /* For its own parts. */
+    char *host_id;                    /* or NULL */
+    struct cf_address proven_address; /* by which it was joined */
+    size_t block_share;               /* of its GPU, before any lower limit of its path */
 
     enum cf_gpu_path path;
     char why_no_gpu[CF_MESSAGE_MAX / 2];
@@ -75,6 +83,9 @@ bool cf_comm_shares_context(const cf_comm *comm, int rank);
 /* The error that calls or cf_comm_abort have left, if any. */
 cf_status cf_comm_check(cf_comm *comm);
 
+/* Runs a call in the host's engine, after this rank's earlier GPU calls. */
+cf_status cf_comm_block(cf_comm *comm, const struct cf_module *module, const cf_call *call);
+
 static inline bool cf_status_lasts(cf_status status)
 {
     return status != CF_OK && status != CF_ERROR_MISMATCH && status != CF_ERROR_REFUSED;
@@ -99,11 +110,12 @@ CUresult cf_comm_break(cf_comm *comm);
 
 /*
  * For a blocking call where GPU calls bypass the engine: whether a peer's kernel waits for this
- * rank, all of whose own have ended. If so, cf_comm_answer_kernels shows them the call instead.
+ * rank, all of whose own have ended. If so, cf_comm_answer_kernels shows them the call instead, or
+ * just `leg` of a pairwise one.
  */
 bool cf_comm_faces_kernel(cf_comm *comm);
 cf_status cf_comm_answer_kernels(cf_comm *comm, const struct cf_module *module,
-                                 const struct cf_errand *errand);
+                                 const struct cf_errand *errand, const cf_leg *leg);
 
 /* Waits until the calls issued so far have ended, well or not. */
 cf_status cf_comm_drain(cf_comm *comm);

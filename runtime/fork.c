@@ -12,7 +12,8 @@ struct withheld {
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct withheld *withheld;
-static unsigned forks;
+
+unsigned cf_forks;
 
 static void before_fork(void)
 {
@@ -27,7 +28,7 @@ static void in_parent(void)
 /* The entries stay, as not every allocator is ready for use yet. */
 static void in_child(void)
 {
-    forks++;
+    cf_forks++;
     for (struct withheld *entry = withheld; entry; entry = entry->next) {
         if (entry->fd >= 0)
             close(entry->fd);
@@ -41,10 +42,10 @@ static void watch_forks(void)
     pthread_atfork(before_fork, in_parent, in_child);
 }
 
-unsigned cf_fork_count(void)
+unsigned cf_fork_watch(void)
 {
     pthread_once(&once, watch_forks);
-    return forks;
+    return cf_forks;
 }
 
 void cf_fork_withhold(int fd)
@@ -53,7 +54,7 @@ void cf_fork_withhold(int fd)
 
     if (!entry)
         return;
-    pthread_once(&once, watch_forks);
+    cf_fork_watch();
     pthread_mutex_lock(&lock);
     *entry = (struct withheld){withheld, fd};
     withheld = entry;
@@ -65,6 +66,8 @@ void cf_fork_close(int fd)
     struct withheld **link = &withheld;
     struct withheld *entry;
 
+    /* Or a child might inherit the lock while it is held. */
+    cf_fork_watch();
     pthread_mutex_lock(&lock);
     while (*link && (*link)->fd != fd)
         link = &(*link)->next;

@@ -38,6 +38,7 @@ cf_status cf_wishes_read(const cf_comm_config *config, struct cf_wishes *wishes)
     cf_status config_status = read_config(config, &wishes->config);
     uint64_t timeout_ns = wishes->settings.timeout_ns;
 
+    wishes->descent = NULL;
     if (own->host_id && *own->host_id)
         wishes->settings.host_id = own->host_id;
     if (own->timeout > 0)
@@ -93,6 +94,7 @@ static cf_status set_up(cf_comm *comm, struct cf_bootstrap *world, const struct 
     struct cf_visit visit;
     cf_status status = cf_layout_make(&comm->layout, world);
 
+    comm->proven_address = cf_job_proven_address(&job);
     if (status == CF_OK)
         status = compare_ops(comm, &job);
     if (status != CF_OK)
@@ -120,16 +122,27 @@ static cf_comm *create(const struct cf_wishes *wishes, int ranks)
 {
     cf_comm *comm = calloc(1, sizeof *comm);
     cf_part *parts = calloc((size_t)ranks, sizeof *parts);
+    size_t most_legs = cf_pairwise_max_legs(ranks);
+    cf_leg *legs = malloc(most_legs * (sizeof *legs + sizeof *comm->leg_keys));
+    char *host_id = wishes->settings.host_id ? strdup(wishes->settings.host_id) : NULL;
 
-    if (!comm || !parts) {
+    if (!comm || !parts || !legs || (wishes->settings.host_id && !host_id)) {
+        free(host_id);
+        free(legs);
         free(parts);
         free(comm);
         return NULL;
     }
     comm->parts = parts;
+    comm->host_id = host_id;
+    comm->descent = wishes->descent;
+    comm->legs = legs;
+    comm->leg_keys = (uint64_t *)(legs + most_legs);
     pthread_mutex_init(&comm->lock, NULL);
-    comm->forks = cf_fork_count();
+    comm->forks = cf_fork_watch();
     comm->patience = wishes->patience;
+    comm->patience.progress = wishes->config.progress;
+    comm->patience.context = wishes->config.progress_context;
     comm->bootstrap_patience = wishes->patience;
     return comm;
 }
@@ -156,13 +169,18 @@ cf_status cf_comm_join(const struct cf_id *id, int rank, int ranks, const struct
     if (status == CF_OK)
         status = made ? set_up(made, &world, wishes) : own;
     cf_bootstrap_close(&world);
-    if (status == CF_OK) {
+    /* After a failure too: a destroy that cannot wait for the test kernel must keep its memory. */
+    if (made)
         made->patience.cancel = NULL;
+    if (status == CF_OK) {
+        made->bootstrap_patience.progress = made->patience.progress;
+        made->bootstrap_patience.context = made->patience.context;
+        made->descent = NULL;
         log_result(made);
         *comm = made;
         return CF_OK;
     }
-    memcpy(cause, cf_last_error(), strlen(cf_last_error()) + 1);
+    cf_error_copy(cause, sizeof cause);
     cf_comm_destroy(made);
     return cf_fail(status, "%s", cause);
 }

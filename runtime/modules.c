@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <collforge/relay.h>
+
 #include "base/fatbin.h"
 #include "base/text.h"
 #include "runtime/gpu/code.h"
@@ -127,6 +129,24 @@ static cf_status load_kernels(struct cf_module *module)
     return status == CF_OK ? load_kernel(module, deposit, &module->deposit) : status;
 }
 
+/* The driver is asked, as it may have compiled older PTX that lacks the wait. */
+static bool can_overlap(const struct cf_module *module)
+{
+    enum {
+        FIRST_CC = 90,
+        FIRST_DRIVER = 12030 /* to capture such a launch */
+    };
+    const cf_op *op = module->op;
+    int cc = 0;
+    int driver = 0;
+
+    return op->size >= offsetof(cf_op, overlaps) + sizeof op->overlaps && op->overlaps &&
+           cf_cu.version(&driver) == CUDA_SUCCESS && driver >= FIRST_DRIVER &&
+           cf_cu.function_attribute(&cc, CU_FUNC_ATTRIBUTE_PTX_VERSION, module->kernels[0]) ==
+               CUDA_SUCCESS &&
+           cc >= FIRST_CC;
+}
+
 cf_status cf_modules_list(struct cf_modules *modules)
 {
     const cf_op *ops[CF_MAX_OPS];
@@ -144,7 +164,7 @@ cf_status cf_modules_list(struct cf_modules *modules)
     return CF_OK;
 }
 
-cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu)
+cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu, bool may_overlap)
 {
     for (size_t i = 0; i < modules->count; i++) {
         struct cf_module *module = &modules->items[i];
@@ -154,10 +174,41 @@ cf_status cf_modules_load(struct cf_modules *modules, const struct cf_gpu *gpu)
             status = load_kernels(module);
         if (status != CF_OK)
             return status;
+        module->overlaps = may_overlap && can_overlap(module);
         if (module->relay)
             modules->relay = module->relay;
     }
     return CF_OK;
+}
+
+cf_status cf_module_launch(const struct cf_module *module, const cf_plan *plan, void **parameters,
+                           CUstream stream)
+{
+    CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                 .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {
+        plan->blocks, 1, 1, plan->threads, 1, 1, 0, stream, &overlap, module->overlaps ? 1 : 0};
+
+    return cf_driver_check(
+        cf_cu.launch_with(&config, module->kernels[plan->kernel + plan->variant], parameters, NULL),
+        "launch the kernel");
+}
+
+cf_status cf_module_deposit(const struct cf_module *module, CUdeviceptr to, const void *from,
+                            size_t bytes, CUstream stream)
+{
+    cf_deposit deposit;
+    void *parameters[] = {&deposit};
+    CUresult result = CUDA_SUCCESS;
+
+    for (size_t at = 0; at < bytes && result == CUDA_SUCCESS; at += sizeof deposit.words) {
+        deposit.to = (uint64_t *)(uintptr_t)(to + at);
+        deposit.count = cf_smaller(bytes - at, sizeof deposit.words) / sizeof *deposit.words;
+        memcpy(deposit.words, (const char *)from + at, deposit.count * sizeof *deposit.words);
+        result = cf_cu.launch(module->deposit, 1, 1, 1, CF_DEPOSIT_WORDS, 1, 1, 0, stream,
+                              parameters, NULL);
+    }
+    return cf_driver_check(result, "launch the kernel");
 }
 
 void cf_modules_free(struct cf_modules *modules)

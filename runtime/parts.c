@@ -228,8 +228,7 @@ cf_status cf_rooted_submit(cf_comm *comm, const cf_rooted *rooted)
     if (!comm || !cf_dtype_name(rooted->dtype))
         return cf_call_submit(comm, &call);
     if (!describe(comm, rooted, &call)) {
-        cause[0] = '\0';
-        cf_text_append(cause, sizeof cause, "%s", cf_last_error());
+        cf_error_copy(cause, sizeof cause);
         call.refusal = cause;
     } else if (call.memory == CF_MEMORY_GPU && comm->path == CF_PATH_KERNELS) {
         fill_arguments(&call, comm->layout.ranks, &arguments);

@@ -16,7 +16,7 @@ struct cf_region {
 };
 
 struct proposal {
-    struct cf_offer offer;
+    struct cf_shared_buffer offer;
     bool slot_taken[CF_MAX_REGIONS];
 };
 

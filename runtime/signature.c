@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "runtime/pairwise/dispute.h"
 
 /* Bit positions in CF_FIELD_CALL; the root fills the low half. */
 enum {
@@ -30,14 +31,13 @@ void cf_signature_pack(uint64_t signature[CF_FIELD_SEND], size_t op, const cf_ca
 struct cf_errand cf_errand_of(const struct cf_modules *modules, const struct cf_module *module,
                               const cf_call *call, enum cf_refusal refusal, const char *reason)
 {
-    struct cf_errand errand = {
-        .call = call, .reason = reason, .switch_points = module->switch_points};
+    static const cf_plan no_plan = {0};
+    bool runs = call->legs || (!refusal && (call->count > 0 || call->uneven));
+    struct cf_signature signature;
 
-    if (!refusal && (call->count > 0 || call->uneven))
-        errand.run = module->run;
-    cf_signature_pack(errand.signature.field, (size_t)(module - modules->items), call,
-                      &(cf_plan){0}, refusal);
-    return errand;
+    cf_signature_pack(signature.field, (size_t)(module - modules->items), call, &no_plan, refusal);
+    return (struct cf_errand){call, signature, reason, runs ? module->run : NULL,
+                              .switch_points = module->switch_points};
 }
 
 cf_dtype cf_signature_dtype(const struct cf_signature *signature)
@@ -56,6 +56,10 @@ static void describe(const cf_comm *comm, int rank, const uint64_t *own, const u
     const char *redop = cf_redop_name((cf_redop)(uint8_t)(call >> REDOP_AT));
 
     cf_layout_name(&comm->layout, rank, message);
+    if (op == CF_SPLIT_INDEX) {
+        cf_text_append(message, CF_MESSAGE_MAX, " called cf_comm_split");
+        return;
+    }
     cf_text_append(message, CF_MESSAGE_MAX, " called %s%s with count %" PRIu64 ", type %s",
                    op < comm->modules.count ? comm->modules.items[op].op->name : "an unknown op",
                    call & CF_CALL_UNEVEN ? "v" : "", own[CF_FIELD_COUNT],
@@ -91,6 +95,12 @@ static cf_status explain_miscount(const cf_comm *comm, const struct cf_finding *
                    finding->call, message, odd[CF_FIELD_DETAIL]);
 }
 
+const char *cf_refusal_reason(uint64_t refusal, const struct cf_finding *finding)
+{
+    return refusal == CF_REFUSAL_EARLIER ? "cf_comm_sync has yet to report an earlier error there"
+                                         : finding->reason;
+}
+
 cf_status cf_finding_explain(const cf_comm *comm, const struct cf_finding *finding)
 {
     const struct cf_verdict *verdict = &finding->verdict;
@@ -98,15 +108,14 @@ cf_status cf_finding_explain(const cf_comm *comm, const struct cf_finding *findi
     uint64_t call = finding->call;
     char message[CF_MESSAGE_MAX] = "";
 
+    if (call & CF_PAIRWISE)
+        return cf_dispute_explain(comm, finding);
     if (refusal == CF_REFUSAL_MISCOUNT)
         return explain_miscount(comm, finding);
     if (refusal) {
         cf_layout_name(&comm->layout, verdict->odd_rank, message);
         return cf_fail(CF_ERROR_REFUSED, "call %" PRIu64 ": %s refused it: %.*s", call, message,
-                       (int)sizeof finding->reason,
-                       refusal == CF_REFUSAL_EARLIER
-                           ? "cf_comm_sync has yet to report an earlier error there"
-                           : finding->reason);
+                       (int)sizeof finding->reason, cf_refusal_reason(refusal, finding));
     }
     describe(comm, verdict->first_rank, verdict->first.field, verdict->odd.field, message);
     cf_text_append(message, sizeof message, ", but ");

@@ -30,6 +30,9 @@ struct cf_errand cf_errand_of(const struct cf_modules *modules, const struct cf_
 
 cf_dtype cf_signature_dtype(const struct cf_signature *signature);
 
+/* Up to CF_REASON_BYTES, and not always terminated. */
+const char *cf_refusal_reason(uint64_t refusal, const struct cf_finding *finding);
+
 /* The error for a verdict of no. */
 cf_status cf_finding_explain(const cf_comm *comm, const struct cf_finding *finding);
 

@@ -11,7 +11,7 @@
 /* Why a communicator is beyond use, whether a kernel or the host has found out. */
 struct breakage {
     cf_status status;
-    uint64_t call; /* 0 if this rank was in none */
+    uint64_t call; /* 0 if this rank was in no collective */
     int origin;
     int awaited;
     unsigned also_awaited; /* a bit per rank */
@@ -45,7 +45,7 @@ static struct breakage find_breakage(cf_comm *comm)
 {
     struct cf_flow *flow = &comm->flow;
     uint64_t failed_call = load(&flow->failed_call);
-    uint64_t call = failed_call ? failed_call - flow->test_calls : 0;
+    uint64_t call = failed_call & ~CF_PAIRWISE ? failed_call - flow->test_calls : 0;
     uint64_t departure = load(&flow->departure);
     uint64_t cause;
 
@@ -73,7 +73,8 @@ static cf_status explain_breakage(const cf_comm *comm, const struct breakage *fo
         cf_text_append(message, sizeof message, "call %" PRIu64 ": ", found->call);
     cf_layout_name(&comm->layout, found->left ? found->awaited : found->origin, message);
     if (found->left)
-        return cf_fail(found->status, "%s has left or died without finishing it", message);
+        return cf_fail(found->status, "%s has left or died without finishing %s", message,
+                       found->call ? "it" : "a call");
     if (found->status == CF_ERROR_ABORTED)
         return cf_fail(found->status, "%s aborted the communicator", message);
     if (found->status == CF_ERROR_DRIVER && found->awaited == found->origin)
@@ -118,29 +119,52 @@ static bool find_latch(cf_comm *comm, struct cf_finding *finding)
     if (load(&report->latched) == load(&report->cleared))
         return false;
     *finding = (struct cf_finding){.call = load(&report->latched)};
+    memcpy(finding->reason, report->aside, sizeof finding->reason);
+    finding->dispute = report->dispute;
+    if (finding->call & CF_PAIRWISE)
+        return true;
     judge_reported(comm, report, false, &finding->verdict);
     if (cf_verdict_is_yes(&finding->verdict))
         judge_reported(comm, report, true, &finding->verdict);
-    memcpy(finding->reason, report->aside, sizeof finding->reason);
     return true;
 }
 
-cf_status cf_comm_check(cf_comm *comm)
+/* `finding` is NULL if nothing is latched. */
+static cf_status explain(const cf_comm *comm, const struct breakage *found,
+                         const struct cf_finding *finding)
+{
+    char first[CF_MESSAGE_MAX];
+
+    if (found->status == CF_OK)
+        return finding ? cf_finding_explain(comm, finding) : CF_OK;
+    if (!finding)
+        return explain_breakage(comm, found);
+    /* That is most likely why the other rank stopped. */
+    cf_finding_explain(comm, finding);
+    cf_error_copy(first, sizeof first);
+    explain_breakage(comm, found);
+    return cf_fail(found->status, "%s. Before that, %s", cf_last_error(), first);
+}
+
+/* Clears only what it reports: a graph that another thread has launched may latch at any time. */
+static cf_status check(cf_comm *comm, bool clears)
 {
     struct breakage found = find_breakage(comm);
     struct cf_finding finding;
     bool latched = find_latch(comm, &finding);
-    char first[CF_MESSAGE_MAX];
 
-    if (found.status == CF_OK)
-        return latched ? cf_finding_explain(comm, &finding) : CF_OK;
-    if (!latched)
-        return explain_breakage(comm, &found);
-    /* That is most likely why the other rank stopped. */
-    cf_finding_explain(comm, &finding);
-    memcpy(first, cf_last_error(), strlen(cf_last_error()) + 1);
-    explain_breakage(comm, &found);
-    return cf_fail(found.status, "%s. Before that, %s", cf_last_error(), first);
+    if (found.status != CF_OK)
+        cf_sentries_tell();
+    if (latched && clears && cf_comm_report(comm))
+        __atomic_store_n(&cf_comm_report(comm)->cleared, finding.call, __ATOMIC_RELEASE);
+    else if (latched && clears)
+        cf_proxy_clear(&comm->proxy);
+    return explain(comm, &found, latched ? &finding : NULL);
+}
+
+cf_status cf_comm_check(cf_comm *comm)
+{
+    return check(comm, false);
 }
 
 cf_status cf_comm_status(cf_comm *comm)
@@ -153,15 +177,20 @@ cf_status cf_comm_status(cf_comm *comm)
 /* A number that changes while calls get on. That of the ops' kernels is from the last time. */
 static uint64_t sign_of_life(cf_comm *comm, bool ask_anew)
 {
-    uint64_t *sample = &comm->gpu.pinned->epoch_sample;
-    uint64_t epoch = load(sample);
+    struct cf_pinned *pinned = comm->gpu.pinned;
+    uint64_t calls = load(&pinned->epoch_sample) + load(&pinned->groups_sample);
+    int rank = comm->layout.rank;
 
     if (comm->proxy.running)
         return load(&comm->proxy.queue.relay->pulse);
-    if (ask_anew && comm->path == CF_PATH_KERNELS)
-        cf_cu.copy_to_host(sample, CF_WINDOW_FIELD(&comm->window, comm->layout.rank, epoch),
-                           sizeof *sample, comm->gpu.stream);
-    return epoch;
+    if (ask_anew && comm->path == CF_PATH_KERNELS) {
+        cf_cu.copy_to_host(&pinned->epoch_sample, CF_WINDOW_FIELD(&comm->window, rank, epoch),
+                           sizeof pinned->epoch_sample, comm->gpu.stream);
+        cf_cu.copy_to_host(&pinned->groups_sample,
+                           CF_WINDOW_FIELD(&comm->window, rank, pairs.groups),
+                           sizeof pinned->groups_sample, comm->gpu.stream);
+    }
+    return calls;
 }
 
 static bool is_aborted(const cf_comm *comm)
@@ -216,14 +245,8 @@ cf_status cf_comm_sync(cf_comm *comm)
     visit = cf_gpu_enter(&comm->gpu);
     status = cf_comm_drain(comm);
     cf_gpu_leave(&comm->gpu, visit);
-    if (status == CF_OK) {
-        cf_report *report = cf_comm_report(comm);
-
-        status = cf_comm_check(comm);
-        if (report)
-            __atomic_store_n(&report->cleared, load(&report->latched), __ATOMIC_RELEASE);
-        cf_proxy_clear(&comm->proxy);
-    }
+    if (status == CF_OK)
+        status = check(comm, true);
     return cf_comm_result(comm, status);
 }
 
@@ -235,6 +258,7 @@ CUresult cf_comm_break(cf_comm *comm)
     if (comm->flow.segment.hall)
         cf_alarm_break(cf_flow_alarm(&comm->flow),
                        cf_alarm_cause(CF_ERROR_ABORTED, comm->layout.rank, 0));
+    cf_sentries_tell();
     if (!report)
         return CUDA_SUCCESS;
     __atomic_store_n(&report->abort, CF_BROKEN(CF_ERROR_ABORTED, comm->layout.rank, 0, 0),

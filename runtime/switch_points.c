@@ -8,9 +8,15 @@
 static bool read_points(char *text, size_t points[CF_SWITCH_POINTS])
 {
     for (int i = 0; text; i++) {
+        const char *field = strsep(&text, ":");
         uint64_t bytes;
 
-        if (i == CF_SWITCH_POINTS || !cf_text_to_bytes(strsep(&text, ":"), &bytes))
+        if (i == CF_SWITCH_POINTS)
+            return false;
+        /* An empty place before another keeps its point. */
+        if (!*field && text)
+            continue;
+        if (!cf_text_to_bytes(field, &bytes))
             return false;
         points[i] = bytes;
     }

@@ -1,5 +1,7 @@
 #include "runtime/verdict.h"
 
+#include <string.h>
+
 static bool is_uneven(const struct cf_signature *signature)
 {
     return (signature->field[CF_FIELD_CALL] & CF_CALL_UNEVEN) != 0;
@@ -22,19 +24,29 @@ struct cf_signature cf_signature_recount(struct cf_signature own, uint64_t bytes
     return own;
 }
 
+static void start(struct cf_verdict *verdict, int rank, const struct cf_signature *signature)
+{
+    verdict->first_rank = rank;
+    verdict->odd_rank = signature->field[CF_FIELD_REFUSAL] ? rank : -1;
+    verdict->balance = is_uneven(signature)
+                           ? CF_COUNT_HASH(rank, signature->field[CF_FIELD_COUNT]) -
+                                 signature->field[CF_FIELD_DETAIL]
+                           : 0;
+    verdict->first = *signature;
+    verdict->odd = *signature;
+}
+
 void cf_verdict_add(struct cf_verdict *verdict, bool is_first, int rank,
                     const struct cf_signature *signature)
 {
-    struct cf_verdict own = {rank, signature->field[CF_FIELD_REFUSAL] ? rank : -1, 0, *signature,
-                             *signature};
+    struct cf_verdict own;
 
-    if (is_uneven(signature))
-        own.balance = CF_COUNT_HASH(rank, signature->field[CF_FIELD_COUNT]) -
-                      signature->field[CF_FIELD_DETAIL];
-    if (is_first)
-        *verdict = own;
-    else
+    if (is_first) {
+        start(verdict, rank, signature);
+    } else if (is_uneven(signature) || memcmp(signature, &verdict->first, sizeof *signature) != 0) {
+        start(&own, rank, signature);
         cf_verdict_merge(verdict, &own);
+    }
 }
 
 void cf_verdict_merge(struct cf_verdict *verdict, const struct cf_verdict *later)

@@ -29,8 +29,9 @@ struct cf_verdict {
 
 /* A verdict of no, with all that it takes to put it into words. */
 struct cf_finding {
-    uint64_t call; /* 0 for none */
+    uint64_t call; /* 0 for none; with CF_PAIRWISE set, `dispute` stands for the verdict */
     struct cf_verdict verdict;
+    cf_dispute dispute;
     char reason[CF_REASON_BYTES]; /* of a refusal; not always terminated */
 };
 

@@ -12,17 +12,36 @@ enum algorithm {
     ALGORITHMS
 };
 
+/* What a block of the pipeline takes in one step, over all ranks. */
+#define STEP_BYTES ((size_t)64 * 1024)
+
 #define KERNEL_NAMES(name, T)                                                                      \
     "allreduce_one_shot_" #name, "allreduce_two_shot_" #name, "allreduce_pipeline_" #name,
 
-static const char *const kernels[] = {ALLREDUCE_TYPES(KERNEL_NAMES) NULL};
+static const char *const kernels[] = {ALLREDUCE_TYPES(KERNEL_NAMES) "allreduce_general", NULL};
+
+/* The pipeline that takes its type at run time, for later types and for factors. */
+enum {
+    GENERAL = sizeof kernels / sizeof *kernels - 2
+};
 
 /* One-shot saves a hop, but sends the whole message to each peer. Flags double what is sent. */
 static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 {
     points[ONE_SHOT] = (size_t)512 * 1024 / (size_t)ranks;
-    points[FLAGGED_TWO_SHOT] = (size_t)(ranks <= 2 ? 1024 : 512) * 1024;
+    points[FLAGGED_TWO_SHOT] = (size_t)(ranks <= 2 ? 1024 : ranks <= 4 ? 896 : 512) * 1024;
     points[ALLREDUCE_HOST_ONE_SHOT] = (size_t)16 * 1024;
+    points[ALLREDUCE_HOST_HALVING] = (size_t)128 * 1024;
+}
+
+/* Three steps' stages are in use at once, and they must stay in the L2 cache. */
+static void plan_pipeline(cf_limits limits, size_t share, cf_plan *plan)
+{
+    size_t piece = STEP_BYTES / (size_t)limits.ranks / CF_PIECE_ALIGN * CF_PIECE_ALIGN;
+
+    if (piece < limits.piece_max)
+        limits.piece_max = piece;
+    cf_plan_pipeline(&limits, share, plan);
 }
 
 static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)
@@ -38,21 +57,26 @@ static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)
         algorithm = FLAGGED_TWO_SHOT;
 
     plan->kernel = ALGORITHMS * (unsigned)call->dtype + algorithm;
+    if (plan->kernel >= GENERAL || call->redop == CF_PREMUL_SUM) {
+        plan->kernel = GENERAL;
+        algorithm = PIPELINE;
+    }
     if (algorithm == PIPELINE)
-        cf_plan_pipeline(limits, share, plan);
+        plan_pipeline(*limits, share, plan);
     else
         cf_plan_flagged(limits, algorithm == ONE_SHOT ? bytes : share, plan);
 }
 
 CF_OP_DEFINE(allreduce, .kernels = kernels, .plan = plan, .switch_points = switch_points,
-             .run = cf_allreduce_run, .relay = "allreduce_relay");
+             .run = cf_allreduce_run, .relay = "allreduce_relay", .overlaps = 1);
 
-cf_status cf_allreduce(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
-                       cf_redop redop, cf_memory memory, cf_stream stream)
+static inline cf_call describe(const void *send, void *recv, size_t count, cf_dtype dtype,
+                               cf_redop redop, cf_memory memory, cf_stream stream)
 {
     size_t bytes = cf_bytes(1, count, dtype);
-    cf_call call = {
-        .size = sizeof call,
+
+    return (cf_call){
+        .size = sizeof(cf_call),
         .op = &cf_op_allreduce,
         .memory = memory,
         .stream = stream,
@@ -62,6 +86,22 @@ cf_status cf_allreduce(cf_comm *comm, const void *send, void *recv, size_t count
         .send = {send, bytes, .shared = 1},
         .recv = {recv, bytes, .shared = 1},
     };
+}
 
+cf_status cf_allreduce(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
+                       cf_redop redop, cf_memory memory, cf_stream stream)
+{
+    cf_call call = describe(send, recv, count, dtype, redop, memory, stream);
+
+    return cf_call_submit(comm, &call);
+}
+
+cf_status cf_allreduce_premul(cf_comm *comm, const void *send, void *recv, size_t count,
+                              cf_dtype dtype, const cf_factor *factor, cf_memory memory,
+                              cf_stream stream)
+{
+    cf_call call = describe(send, recv, count, dtype, CF_PREMUL_SUM, memory, stream);
+
+    cf_call_set_factor(&call, factor);
     return cf_call_submit(comm, &call);
 }

@@ -4,19 +4,23 @@
 
 #include <collforge/device/op.cuh>
 
+// Ranks whose words are awaited together. More would not fit the registers.
+constexpr int batch = 4;
+
 // Combines word `index` from every peer with this rank's own.
 template <typename T> CF_INLINE uint2 reduce_word(cf::Call &call, unsigned index, uint2 own)
 {
     const cf_launch &launch = call.launch;
-    const auto peek = [&](int rank) {
-        return rank == launch.rank ? cf::Pair{} : cf::peek_flagged(call, rank, index);
-    };
-    const auto get = [&](int rank, cf::Pair peeked) {
-        return rank == launch.rank ? own : cf::get_flagged(call, rank, index, peeked);
-    };
+    cf::Accumulator<T, uint2> total;
 
-    return cf::reduce_ranks<T, uint2, 4>(launch.ranks, launch.redop, peek, get)
-        .finish(launch.redop, launch.ranks);
+#pragma unroll 1
+    for (int first = 0; first < launch.ranks; first += batch) {
+        uint2 value[batch] = {own, own, own, own};
+
+        cf::get_flagged_from(call, first, index, value);
+        total.take_batch(first, launch.ranks, launch.redop, value);
+    }
+    return total.finish(launch.redop, launch.ranks);
 }
 
 CF_INLINE void put_to_all(const cf::Call &call, unsigned index, uint2 word)
@@ -41,7 +45,7 @@ template <typename T> CF_INLINE void one_shot(const cf_launch &launch)
         return;
     for (unsigned i = words.first; i < count; i += words.stride)
         put_to_all(call, i, input(i));
-    cf::agree_and_receive(
+    cf::agree_and_receive<true>(
         call, count, [&](unsigned i) { return reduce_word<T>(call, i, input(i)); },
         [&](unsigned i, uint2 value) { cf::store_word(launch.recv, launch.bytes, i, value); });
 }
@@ -73,16 +77,18 @@ template <typename T> CF_INLINE void flagged_two_shot(const cf_launch &launch)
             put_to_all(call, share + i, value);
             output(launch.rank, i, value);
         });
-    for (unsigned i = words.first; reduced && i < share; i += words.stride)
-        cf::in_batches<4>(
-            1, launch.ranks,
-            [&](int distance) { return cf::peek_flagged(call, call.peer(distance), share + i); },
-            [&](int distance, cf::Pair peeked) {
-                const uint2 value = cf::get_flagged(call, call.peer(distance), share + i, peeked);
+    for (unsigned i = words.first; reduced && i < share; i += words.stride) {
+#pragma unroll 1
+        for (int first = 0; first < launch.ranks; first += batch) {
+            uint2 value[batch] = {};
 
-                if (!call.failed())
-                    output(call.peer(distance), i, value);
-            });
+            cf::get_flagged_from(call, first, share + i, value);
+#pragma unroll
+            for (int k = 0; k < batch; k++)
+                if (first + k < launch.ranks && first + k != launch.rank && !call.failed())
+                    output(first + k, i, value[k]);
+        }
+    }
 }
 
 #endif

@@ -1,14 +1,12 @@
 /*
- * Small messages ride on the agreement. Larger ones go in chunks, of which each lane has a share.
- * A chunk is pushed into the stages, reduced by the lanes and pulled out again, each one step after
- * the other, so that one meeting per step serves all three.
+ * Small and medium messages ride on the agreement. Larger ones go in chunks, of which each lane has
+ * a share. A chunk is pushed into the stages, reduced by the lanes and pulled out again, each one
+ * step after the other, so that one meeting per step serves all three.
  */
 #include "host.h"
 
 enum {
-    SHARE_MULTIPLE = 256,
-    /* On one node every rank reads all small messages, which pays less the more ranks it has. */
-    ONE_SHOT_RANKS = 4
+    SHARE_MULTIPLE = 256
 };
 
 struct pipeline {
@@ -19,6 +17,7 @@ struct pipeline {
     size_t bytes;
     size_t element;
     size_t share;
+    bool is_on_host;
 };
 
 static size_t offset(const struct pipeline *pipeline, size_t chunk, int lane)
@@ -37,24 +36,49 @@ static size_t length(const struct pipeline *pipeline, size_t chunk, int first, i
     return (to < pipeline->bytes ? to : pipeline->bytes) - from;
 }
 
+/*
+ * Where a stage has the input and the result of a lane. Two ranks trade their stages, which pays if
+ * each writes where the other has.
+ */
+static size_t place(const struct pipeline *pipeline, int lane, bool is_result)
+{
+    bool is_pair = pipeline->shape->local_ranks == 2 && pipeline->shape->lanes == 2;
+
+    return offset(pipeline, 0, is_pair ? is_result : lane);
+}
+
 static void push(const struct pipeline *pipeline, size_t chunk, int first, int end)
 {
     size_t bytes = length(pipeline, chunk, first, end);
 
     if (bytes > 0)
-        cf_flow_copy(pipeline->flow, cf_flow_outgoing(pipeline->flow) + offset(pipeline, 0, first),
-                     pipeline->send + offset(pipeline, chunk, first), bytes);
+        cf_flow_contribute(pipeline->flow,
+                           cf_flow_outgoing(pipeline->flow) + place(pipeline, first, false),
+                           pipeline->send + offset(pipeline, chunk, first), bytes);
 }
 
-/* A rank does not push its own share, which leaves that part of its stage for the result. */
+/*
+ * A rank does not push its own share, which leaves room in its stage for the result. It takes
+ * its own copy of that at once, before the readers draw it out of its cache.
+ */
 static bool reduce(const struct pipeline *pipeline, size_t chunk, int lane)
 {
-    size_t place = offset(pipeline, 0, lane);
     size_t bytes = length(pipeline, chunk, lane, lane + 1);
+    char *output;
+    char *to;
 
-    return bytes == 0 || cf_flow_reduce(pipeline->flow, cf_flow_outgoing(pipeline->flow) + place,
-                                        place, pipeline->send + offset(pipeline, chunk, lane),
-                                        bytes / pipeline->element);
+    if (bytes == 0)
+        return true;
+    output = pipeline->recv + offset(pipeline, chunk, lane);
+    to = pipeline->is_on_host && pipeline->shape->local_ranks == 1
+             ? output
+             : cf_flow_outgoing(pipeline->flow) + place(pipeline, lane, true);
+    if (!cf_flow_reduce(pipeline->flow, to, place(pipeline, lane, false),
+                        pipeline->send + offset(pipeline, chunk, lane), bytes / pipeline->element))
+        return false;
+    if (pipeline->is_on_host)
+        cf_flow_copy(pipeline->flow, output, to, bytes);
+    return true;
 }
 
 static void pull(const struct pipeline *pipeline, size_t chunk)
@@ -67,9 +91,9 @@ static void pull(const struct pipeline *pipeline, size_t chunk)
             cf_flow_incoming(pipeline->flow, lane * shape->local_ranks / shape->lanes);
         size_t bytes = length(pipeline, chunk, lane, lane + 1);
 
-        if (bytes > 0)
+        if (bytes > 0 && !(pipeline->is_on_host && lane == shape->lane))
             cf_flow_copy(pipeline->flow, pipeline->recv + offset(pipeline, chunk, lane),
-                         stage + offset(pipeline, 0, lane), bytes);
+                         stage + place(pipeline, lane, true), bytes);
     }
 }
 
@@ -96,9 +120,17 @@ static bool is_small(const cf_shape *shape, size_t bytes)
 {
     size_t limit = shape->switch_points[ALLREDUCE_HOST_ONE_SHOT];
 
-    if (shape->nodes == 1 && shape->ranks > ONE_SHOT_RANKS)
-        limit = limit / (size_t)shape->ranks * ONE_SHOT_RANKS;
+    /* On one node every rank reads the whole message of each other. */
+    if (shape->nodes == 1 && shape->ranks > 2)
+        limit /= (size_t)shape->ranks - 1;
     return bytes <= limit && bytes <= shape->note_bytes;
+}
+
+/* A node's first rank reads the whole message of each. */
+static bool is_medium(const cf_shape *shape, size_t bytes)
+{
+    return bytes <= shape->halving_bytes &&
+           bytes <= shape->switch_points[ALLREDUCE_HOST_HALVING] / (size_t)shape->most_local_ranks;
 }
 
 void cf_allreduce_run(const cf_call *call, cf_flow *flow)
@@ -112,8 +144,13 @@ void cf_allreduce_run(const cf_call *call, cf_flow *flow)
         cf_flow_meet_reducing(flow, (void *)call->recv.address, call->send.address, call->count);
         return;
     }
+    if (is_medium(shape, bytes)) {
+        cf_flow_meet_halving(flow, (void *)call->recv.address, call->send.address, call->count);
+        return;
+    }
     if (units > shape->stage_bytes / unit)
         units = shape->stage_bytes / unit;
     run_pipeline(&(struct pipeline){shape, flow, call->send.address, (char *)call->recv.address,
-                                    bytes, cf_dtype_size(call->dtype), units * SHARE_MULTIPLE});
+                                    bytes, cf_dtype_size(call->dtype), units * SHARE_MULTIPLE,
+                                    call->memory == CF_MEMORY_HOST});
 }

@@ -4,8 +4,9 @@
 
 #include <collforge/flow.h>
 
-/* Its switch point, after those of the kernels. */
+/* Its switch points, after those of the kernels. */
 #define ALLREDUCE_HOST_ONE_SHOT 2
+#define ALLREDUCE_HOST_HALVING 3
 
 void cf_allreduce_run(const cf_call *call, cf_flow *flow);
 

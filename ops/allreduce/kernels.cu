@@ -3,6 +3,7 @@
 #include <collforge/device/relay.cuh>
 
 #include "flagged.cuh"
+#include "general.cuh"
 #include "pipeline.cuh"
 #include "types.h"
 
@@ -20,6 +21,16 @@
         Pipeline<T>(launch).run();                                                                 \
     }
 
+// The static analyzer takes seconds for each kernel, and the types differ only in their arithmetic.
+#ifdef CF_ANALYZE_ONE_TYPE
+DEFINE_KERNELS(bf16, __nv_bfloat16)
+#else
 ALLREDUCE_TYPES(DEFINE_KERNELS)
+#endif
+
+CF_KERNEL(allreduce_general)(CF_LAUNCH launch)
+{
+    Pipeline<AnyType>(launch).run();
+}
 
 CF_RELAY_KERNEL(allreduce_relay, true)

@@ -27,25 +27,30 @@ template <typename T> class Pipeline
             cf::barrier(call_, 0);
             return;
         }
-        // Push, reduce and pull run one step apart, so one barrier per step serves all three. The
-        // pull falls between its two halves, where it hides the time that the flags travel.
+        if (!early)
+            push(0);
+        // One barrier per step serves the push, the reduction and the pull. Only the reduction
+        // comes before it, so the other two hide the time that the release and the flags take.
         for (unsigned step = 0;; step++) {
             const bool last = step >= 1 && length(step - 1, 0) == 0;
 
-            if (step > 0 || !early)
-                push(step);
-            if (step >= 1)
+            if (last)
+                cf::admit_next_kernel();
+            else if (step >= 1)
                 reduce(step - 1);
             if (!last)
                 cf::arrive(call_, step);
             if (step >= 2)
                 pull(step - 2);
+            push(step + 1);
             if (last || !cf::wait(call_, step))
                 return;
         }
     }
 
   private:
+    static constexpr unsigned depth = 3; // of the stages
+
     cf::Call call_;
     const cf_launch &launch_;
     cf::Tiles tiles_;
@@ -68,9 +73,59 @@ template <typename T> class Pipeline
         tiles_.copy<cf::Route::to_stage>(launch_.ranks - 1, length(step, 0), [&](int i) {
             const int owner = call_.peer(i + 1);
 
-            return cf::Copy{cf::stage(call_, owner, step, launch_.rank),
+            return cf::Copy{cf::stage(call_, owner, step, launch_.rank, depth),
                             launch_.send + offset(step, owner), length(step, owner)};
         });
+    }
+
+    // Two ranks give a thread too few loads in flight, so it takes two words of each. Returns
+    // how many of the piece's bytes that has served.
+    CF_INLINE unsigned reduce_pair(unsigned step)
+    {
+        constexpr unsigned words = 2;
+        constexpr unsigned row = cf::warp_size * 16;
+        const int me = launch_.rank;
+        const unsigned tiles = length(step, me) / (words * row);
+
+        if (launch_.ranks != 2 || !cf::is_aligned(launch_.send, 16) ||
+            !cf::is_aligned(launch_.recv, 16))
+            return 0;
+        tiles_.each(tiles, [&](unsigned i) {
+            const unsigned start = i * words * row;
+            const unsigned first = start + cf::lane() * 16;
+            const char *staged = cf::stage(call_, me, step, 1 - me, depth);
+            const char *own = launch_.send + offset(step, me);
+            uint4 input[2][words];
+
+#pragma unroll
+            for (unsigned k = 0, at = first; k < words; k++, at += row) {
+                input[0][k] = __ldcs(reinterpret_cast<const uint4 *>((me ? staged : own) + at));
+                input[1][k] = __ldcs(reinterpret_cast<const uint4 *>((me ? own : staged) + at));
+            }
+            // The words move up to one copy of the arithmetic.
+#pragma unroll 1
+            for (unsigned at = first; at < start + words * row; at += row) {
+                cf::Accumulator<T, uint4> total;
+
+                total.take(0, launch_.redop, input[0][0]);
+                total.take(1, launch_.redop, input[1][0]);
+                const uint4 value = total.finish(launch_.redop, launch_.ranks);
+
+                cf::store_cached(reinterpret_cast<uint4 *>(cf::result(call_, me, step) + at),
+                                 value);
+                cf::store_streaming(reinterpret_cast<uint4 *>(launch_.recv + offset(step, me) + at),
+                                    value);
+#pragma unroll
+                for (unsigned k = 1; k < words; k++) {
+                    input[0][k - 1] = input[0][k];
+                    input[1][k - 1] = input[1][k];
+                }
+            }
+            __syncwarp();
+            if (const unsigned line = cf::lane() * 128; line < words * row)
+                cf::discard_line(staged + start + line);
+        });
+        return tiles * words * row;
     }
 
     CF_INLINE void reduce(unsigned step)
@@ -78,12 +133,13 @@ template <typename T> class Pipeline
         constexpr unsigned tile = cf::warp_size * 16;
         const int me = launch_.rank;
         const unsigned bytes = length(step, me);
+        const unsigned done = reduce_pair(step);
 
-        tiles_.each((bytes + tile - 1) / tile, [&](unsigned i) {
-            const unsigned at = i * tile + cf::lane() * 16;
+        tiles_.each((bytes - done + tile - 1) / tile, [&](unsigned i) {
+            const unsigned at = done + i * tile + cf::lane() * 16;
             const unsigned valid = cf::clip(bytes, at, 16);
             const uint64_t place = offset(step, me) + at;
-            const char *staged = cf::stage(call_, me, step, 0) + at;
+            const char *staged = cf::stage(call_, me, step, 0, depth) + at;
             const auto staged_by = [&](int rank) {
                 return staged + static_cast<size_t>(rank * launch_.piece_max);
             };

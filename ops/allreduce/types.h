@@ -1,4 +1,4 @@
-/* The element types, in the order of cf_dtype: X(name, device type). Each has three kernels. */
+/* The types that have three kernels each, in the order of cf_dtype: X(name, device type). */
 #ifndef CF_ALLREDUCE_TYPES_H
 #define CF_ALLREDUCE_TYPES_H
 

@@ -11,7 +11,7 @@ static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 }
 
 CF_OP_DEFINE(gather, .kernels = kernels, .plan = cf_plan_rooted, .switch_points = switch_points,
-             .run = cf_flow_to_root, .relay = "gather_relay");
+             .run = cf_flow_to_root, .relay = "gather_relay", .overlaps = 1);
 
 cf_status cf_gather_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,
                             void *recv, const cf_strides *recv_strides, size_t count,

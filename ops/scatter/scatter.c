@@ -11,7 +11,7 @@ static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 }
 
 CF_OP_DEFINE(scatter, .kernels = kernels, .plan = cf_plan_rooted, .switch_points = switch_points,
-             .run = cf_flow_from_root, .relay = "scatter_relay");
+             .run = cf_flow_from_root, .relay = "scatter_relay", .overlaps = 1);
 
 cf_status cf_scatter_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,
                              void *recv, const cf_strides *recv_strides, size_t count,

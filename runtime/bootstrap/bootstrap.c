@@ -201,7 +201,7 @@ cf_status cf_step_run(struct cf_bootstrap *bootstrap, struct cf_reception *recep
     return status;
 }
 
-static void hang_up(struct cf_bootstrap *bootstrap)
+void cf_bootstrap_close(struct cf_bootstrap *bootstrap)
 {
     cf_hub_close(bootstrap);
     if (bootstrap->linked)
@@ -226,18 +226,11 @@ cf_status cf_bootstrap_exchange(struct cf_bootstrap *bootstrap, cf_status own,
         cf_fd_close(&exchange->fds[i]);
     /* So that the others do not wait for this rank. */
     if (bootstrap->lost)
-        hang_up(bootstrap);
+        cf_bootstrap_close(bootstrap);
     return status;
 }
 
 cf_status cf_bootstrap_agree(struct cf_bootstrap *bootstrap, cf_status own)
 {
     return cf_bootstrap_exchange(bootstrap, own, &(struct cf_exchange){0});
-}
-
-void cf_bootstrap_close(struct cf_bootstrap *bootstrap)
-{
-    hang_up(bootstrap);
-    free(bootstrap->job_ranks);
-    bootstrap->job_ranks = NULL;
 }

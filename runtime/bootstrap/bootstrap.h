@@ -24,10 +24,10 @@ struct cf_bootstrap {
     /* The rest is private to this folder. */
     struct cf_id id;
     struct cf_identity identity;
-    int *job_ranks;     /* of a node's ranks; NULL in the world */
-    bool lost;          /* a rank has gone or timed out, so the steps no longer line up */
-    struct cf_hub *hub; /* on the hub */
-    bool linked;        /* on the others: `link` leads to the hub */
+    const int *job_ranks; /* of a node's ranks, in the layout; NULL in the world */
+    bool lost;            /* a rank has gone or timed out, so the steps no longer line up */
+    struct cf_hub *hub;   /* on the hub */
+    bool linked;          /* on the others: `link` leads to the hub */
     int link;
     char hub_host[CF_HOST_NAME_MAX];
 };
@@ -50,7 +50,7 @@ cf_status cf_bootstrap_join(struct cf_bootstrap *world, const struct cf_id *id, 
 
 /*
  * The ranks of this node, numbered locally, though messages give their ranks in the job. Collective
- * over the node only. Outlives `world` and `layout`, and is to be closed whatever this returns.
+ * over the node only. Outlives `world` but not `layout`, and is to be closed whatever this returns.
  */
 cf_status cf_bootstrap_join_node(struct cf_bootstrap *node, const struct cf_bootstrap *world,
                                  const struct cf_layout *layout,

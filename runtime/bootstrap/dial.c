@@ -5,7 +5,6 @@
  */
 #include "runtime/bootstrap/dial.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -17,35 +16,24 @@
 /* The agreement outlasts a call by this much, so that the caller's reason is what all report. */
 #define GRACE_NS (2 * CF_SECOND)
 
-struct card {
-    struct cf_address address;
-    uint64_t network;
-};
-
 struct dial {
     const struct cf_job *job;
     const int *peers;
     int count;
     int *sockets;
-    struct card own;
+    struct cf_place own;
     struct cf_door door;
     const struct cf_patience *patience; /* the world's own */
     cf_status door_status;
     char door_message[CF_MESSAGE_MAX];
 };
 
-static struct cf_manners manners_of(const struct cf_bootstrap *world, bool listening)
-{
-    return cf_manners_of(&world->id, listening, CF_PURPOSE_DIAL, world->rank, world->ranks,
-                         world->identity.host);
-}
-
 static void note_door_failure(struct dial *dial, cf_status status)
 {
     if (status == CF_OK || dial->door_status != CF_OK)
         return;
     dial->door_status = status;
-    snprintf(dial->door_message, sizeof dial->door_message, "%s", cf_last_error());
+    cf_error_copy(dial->door_message, sizeof dial->door_message);
 }
 
 static void admit(void *context, int socket, const struct cf_greeting *greeting)
@@ -73,24 +61,48 @@ static void serve_door(void *context)
         dial->patience->progress(dial->patience->context);
 }
 
-/* Left to choose, take the address that joining has shown to work. */
-static cf_status find_address(struct dial *dial)
+struct cf_address cf_job_proven_address(const struct cf_job *job)
 {
-    const struct cf_bootstrap *world = dial->job->world;
-    const char *names = dial->job->settings->ifname;
-    struct cf_address hint = world->linked ? cf_address_of(world->link) : (struct cf_address){0};
+    const struct cf_bootstrap *world = job->world;
+    struct cf_address near = world->linked ? cf_address_of(world->link) : (struct cf_address){0};
+
+    return near.version ? near : world->id.address;
+}
+
+cf_status cf_job_find_place(const struct cf_job *job, struct cf_place *place)
+{
+    const char *names = job->settings->ifname;
+    struct cf_address hint = cf_job_proven_address(job);
     cf_status status;
 
-    if (!hint.version)
-        hint = world->id.address;
-    dial->own.network = world->identity.network;
-    status = cf_interface_choose(names, &hint, &dial->own.address);
-    if (status != CF_OK || dial->own.address.version)
+    *place = (struct cf_place){.network = job->world->identity.network};
+    status = cf_interface_choose(names, &hint, &place->address);
+    if (status != CF_OK || place->address.version)
         return status;
     return cf_fail(CF_ERROR_SYSTEM,
                    "no network interface%s%s is up with an address: bring one up, or choose "
                    "another with COLLFORGE_IFNAME",
                    names ? " named " : "", names ? names : "");
+}
+
+cf_status cf_place_listen(struct cf_place *place, int *listener)
+{
+    *listener = cf_tcp_listen(&place->address);
+    if (*listener < 0)
+        return cf_fail_errno("cannot listen on %s, so choose another interface with "
+                             "COLLFORGE_IFNAME",
+                             cf_address_text(&place->address).text);
+    return CF_OK;
+}
+
+bool cf_place_as_seen_from(const struct cf_place *place, const struct cf_place *own,
+                           struct cf_address *address)
+{
+    *address = place->address;
+    if (place->network == own->network)
+        return true;
+    address->scope = own->address.scope;
+    return !cf_address_is_loopback(address);
 }
 
 static cf_status open_door(struct dial *dial)
@@ -99,36 +111,28 @@ static cf_status open_door(struct dial *dial)
     cf_status status = cf_fd_make_room((size_t)dial->count);
 
     if (status == CF_OK)
-        status = find_address(dial);
+        status = cf_job_find_place(dial->job, &dial->own);
     for (int i = 0; i < dial->count; i++)
         called |= dial->peers[i] > dial->job->world->rank;
     if (status != CF_OK || !called)
         return status;
-    dial->door.listeners[0] = cf_tcp_listen(&dial->own.address);
-    if (dial->door.listeners[0] < 0)
-        return cf_fail_errno("cannot listen on %s, so choose another interface with "
-                             "COLLFORGE_IFNAME",
-                             cf_address_text(&dial->own.address).text);
-    return CF_OK;
+    return cf_place_listen(&dial->own, &dial->door.listeners[0]);
 }
 
-static cf_status call_peer(struct dial *dial, int index, const struct card *card)
+static cf_status call_peer(struct dial *dial, int index, const struct cf_place *place)
 {
     const struct cf_bootstrap *world = dial->job->world;
-    struct cf_call call = {
-        .manners = manners_of(world, false), .address = card->address, .listening = true};
+    struct cf_call call = {.manners = cf_manners_in(world, false, CF_PURPOSE_DIAL),
+                           .listening = true};
     struct cf_wait wait = cf_wait_begin(world->patience);
-    bool elsewhere = card->network != dial->own.network;
     const char *why = "that is a loopback address, which other nodes cannot reach";
     char name[CF_MESSAGE_MAX] = "";
 
     cf_layout_name(dial->job->layout, dial->peers[index], name);
-    if (!card->address.port)
+    if (!place->address.port)
         return cf_fail(CF_ERROR_MISMATCH, "%s does not expect this rank as a peer", name);
-    if (elsewhere)
-        call.address.scope = dial->own.address.scope;
     cf_wait_shorten(&wait, cf_smaller(CALL_NS, dial->patience->timeout_ns));
-    if (!elsewhere || !cf_address_is_loopback(&card->address)) {
+    if (cf_place_as_seen_from(place, &dial->own, &call.address)) {
         int cause = cf_call_make(&call, &wait);
 
         dial->sockets[index] = call.reply.socket;
@@ -139,10 +143,10 @@ static cf_status call_peer(struct dial *dial, int index, const struct card *card
     return cf_fail(cf_wait_left(&wait) ? CF_ERROR_SYSTEM : CF_ERROR_TIMEOUT,
                    "cannot reach %s at %s: %s; set COLLFORGE_IFNAME to an interface that all nodes "
                    "share",
-                   name, cf_address_text(&card->address).text, why);
+                   name, cf_address_text(&place->address).text, why);
 }
 
-static cf_status call_peers(struct dial *dial, const struct card *cards, int count)
+static cf_status call_peers(struct dial *dial, const struct cf_place *places, int count)
 {
     struct cf_bootstrap *world = dial->job->world;
     struct cf_patience serving = *dial->patience;
@@ -157,7 +161,7 @@ static cf_status call_peers(struct dial *dial, const struct card *cards, int cou
     world->patience = &serving;
     for (int i = 0; i < count && status == CF_OK; i++)
         if (dial->peers[i] < world->rank)
-            status = call_peer(dial, i, &cards[i]);
+            status = call_peer(dial, i, &places[i]);
     status = cf_bootstrap_agree(world, status);
     world->patience = dial->patience;
     return status;
@@ -186,29 +190,30 @@ cf_status cf_dial(const struct cf_job *job, const int *peers, int count, int *so
         .peers = peers,
         .count = count,
         .sockets = sockets,
-        .door = {manners_of(job->world, true), {-1, -1}, admit, &dial, .count = 0},
+        .door =
+            {cf_manners_in(job->world, true, CF_PURPOSE_DIAL), {-1, -1}, admit, &dial, .count = 0},
         .patience = job->world->patience,
     };
-    struct card *cards = calloc((size_t)count + 1, sizeof *cards);
+    struct cf_place *places = calloc((size_t)count + 1, sizeof *places);
     cf_status status;
 
     for (int i = 0; i < count; i++)
         sockets[i] = -1;
-    if (!cards)
+    if (!places)
         return cf_bootstrap_agree(job->world, cf_fail_memory());
     status = cf_bootstrap_exchange(job->world, count > 0 ? open_door(&dial) : CF_OK,
                                    &(struct cf_exchange){.mine = &dial.own,
-                                                         .all = cards,
-                                                         .size = sizeof *cards,
+                                                         .all = places,
+                                                         .size = sizeof *places,
                                                          .from = count > 0 ? peers : &count,
                                                          .from_count = count});
     if (status == CF_OK)
-        status = call_peers(&dial, cards, count);
+        status = call_peers(&dial, places, count);
     cf_door_close(&dial.door);
     if (status == CF_OK)
         status = cf_bootstrap_agree(job->world, check_callers(&dial));
     for (int i = 0; i < count && status != CF_OK; i++)
         cf_fd_close(&sockets[i]);
-    free(cards);
+    free(places);
     return status;
 }

@@ -12,6 +12,23 @@ struct cf_job {
     const struct cf_settings *settings;
 };
 
+/* Where a rank listens. */
+struct cf_place {
+    struct cf_address address;
+    uint64_t network; /* as in cf_identity */
+};
+
+/* The address that joining has shown to work, as a hint for cf_interface_choose. */
+struct cf_address cf_job_proven_address(const struct cf_job *job);
+
+/* This rank's, with no port until cf_place_listen sets one. */
+cf_status cf_job_find_place(const struct cf_job *job, struct cf_place *place);
+cf_status cf_place_listen(struct cf_place *place, int *listener);
+
+/* The address to call. False if it is the loopback address of another machine or namespace. */
+bool cf_place_as_seen_from(const struct cf_place *place, const struct cf_place *own,
+                           struct cf_address *address);
+
 /*
  * Collective over the world, and fails on all ranks or none. A rank lists a peer exactly if that
  * peer lists it, and may list none. sockets[i] leads to peers[i]: non-blocking, close-on-exec and

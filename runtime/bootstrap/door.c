@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/bootstrap/socket.h"
+#include "runtime/fork.h"
 
 _Static_assert(sizeof(struct cf_greeting) == 112 && offsetof(struct cf_greeting, secret) == 8 &&
                    offsetof(struct cf_greeting, host) == 40,
@@ -20,6 +21,13 @@ struct cf_manners cf_manners_of(const struct cf_id *id, bool listening, enum cf_
     memcpy(manners.expected, listening ? id->secret : id->answer, sizeof id->secret);
     memcpy(manners.own.host, host, strnlen(host, CF_HOST_NAME_MAX - 1));
     return manners;
+}
+
+struct cf_manners cf_manners_in(const struct cf_bootstrap *world, bool listening,
+                                enum cf_purpose purpose)
+{
+    return cf_manners_of(&world->id, listening, purpose, world->rank, world->ranks,
+                         world->identity.host);
 }
 
 bool cf_greeting_send(const struct cf_manners *manners, int socket)
@@ -66,6 +74,13 @@ nfds_t cf_door_watch(const struct cf_door *door, struct pollfd *fds)
     return count;
 }
 
+static void close_socket(int *socket)
+{
+    if (*socket >= 0)
+        cf_fork_close(*socket);
+    *socket = -1;
+}
+
 /* Returns whether the caller is still waiting. */
 static bool hear(struct cf_door *door, struct cf_arrival *caller)
 {
@@ -74,13 +89,13 @@ static bool hear(struct cf_door *door, struct cf_arrival *caller)
     if (cause == 0 && cf_greeting_send(&door->manners, caller->socket))
         door->admit(door->context, caller->socket, &caller->greeting);
     else if (cause != EAGAIN)
-        cf_fd_close(&caller->socket);
+        close_socket(&caller->socket);
     return cause == EAGAIN;
 }
 
 static void drop_oldest(struct cf_door *door)
 {
-    cf_fd_close(&door->callers[0].socket);
+    close_socket(&door->callers[0].socket);
     door->count--;
     memmove(door->callers, door->callers + 1, (size_t)door->count * sizeof *door->callers);
 }
@@ -90,16 +105,19 @@ static cf_status accept_some(struct cf_door *door, int listener)
 {
     for (int i = 0; i < CF_DOOR_CALLERS / 4; i++) {
         struct cf_arrival caller = {.socket = cf_socket_accept(listener)};
+        int cause = caller.socket < 0 ? errno : 0;
 
+        if (caller.socket >= 0 && door->outlasts_init)
+            cf_fork_withhold(caller.socket);
         if (caller.socket >= 0 && hear(door, &caller)) {
             if (door->count == CF_DOOR_CALLERS)
                 drop_oldest(door);
             door->callers[door->count++] = caller;
-        } else if (caller.socket < 0 && errno == EAGAIN) {
+        } else if (cause == EAGAIN) {
             break;
-        } else if (caller.socket < 0 && (errno == EMFILE || errno == ENFILE)) {
+        } else if (cause == EMFILE || cause == ENFILE) {
             if (door->count == 0)
-                return errno == EMFILE ? cf_fd_make_room(1) : cf_fail_errno("cannot admit a rank");
+                return cause == EMFILE ? cf_fd_make_room(1) : cf_fail_errno("cannot admit a rank");
             drop_oldest(door);
         }
     }
@@ -128,7 +146,7 @@ cf_status cf_door_serve(struct cf_door *door)
 void cf_door_close(struct cf_door *door)
 {
     for (int i = 0; i < CF_DOOR_LISTENERS; i++)
-        cf_fd_close(&door->listeners[i]);
+        close_socket(&door->listeners[i]);
     while (door->count > 0)
-        cf_fd_close(&door->callers[--door->count].socket);
+        close_socket(&door->callers[--door->count].socket);
 }

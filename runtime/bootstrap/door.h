@@ -5,14 +5,13 @@
 #ifndef CF_RUNTIME_BOOTSTRAP_DOOR_H
 #define CF_RUNTIME_BOOTSTRAP_DOOR_H
 
-#include "runtime/bootstrap/identity.h"
-#include "runtime/bootstrap/unique_id.h"
-#include "runtime/wait.h"
+#include "runtime/bootstrap/bootstrap.h"
 
 enum cf_purpose {
     CF_PURPOSE_WORLD,
     CF_PURPOSE_NODE,
-    CF_PURPOSE_DIAL
+    CF_PURPOSE_DIAL,
+    CF_PURPOSE_LINE
 };
 
 /* The layout never changes, so that ranks of any two versions can tell each other theirs. */
@@ -43,6 +42,10 @@ struct cf_manners {
 struct cf_manners cf_manners_of(const struct cf_id *id, bool listening, enum cf_purpose purpose,
                                 int rank, int ranks, const char *host);
 
+/* Those of a rank of the world. */
+struct cf_manners cf_manners_in(const struct cf_bootstrap *world, bool listening,
+                                enum cf_purpose purpose);
+
 /* To a new socket, which has room for it. */
 bool cf_greeting_send(const struct cf_manners *manners, int socket);
 
@@ -62,6 +65,7 @@ struct cf_door {
     /* Takes over the socket of a caller that has shown the secret and been greeted back. */
     void (*admit)(void *context, int socket, const struct cf_greeting *greeting);
     void *context;
+    bool outlasts_init; /* so callers' sockets are withheld from children, admitted ones too */
     int count;
     struct cf_arrival callers[CF_DOOR_CALLERS]; /* oldest first */
 };

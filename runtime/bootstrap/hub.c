@@ -1,7 +1,6 @@
 /* The hub hears the ranks. */
 #include "runtime/bootstrap/hub.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -112,7 +111,7 @@ static void fail(struct step *step, cf_status status, bool in_doubt)
         return;
     step->status = status;
     step->linger = cf_wait_begin(step->bootstrap->patience);
-    snprintf(step->message, sizeof step->message, "%s", cf_last_error());
+    cf_error_copy(step->message, sizeof step->message);
     step->missing = 0;
     for (int rank = 1; rank < step->bootstrap->ranks; rank++) {
         struct cf_seat *seat = &step->bootstrap->hub->seats[rank];

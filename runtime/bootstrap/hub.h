@@ -48,6 +48,9 @@ cf_status cf_hub_turn_away(struct cf_bootstrap *bootstrap, struct cf_door *door,
 /* The first error among the requests. */
 cf_status cf_hub_judge(const struct cf_bootstrap *bootstrap);
 
+/* cf_fail_memory for a verdict, which the other ranks get as it is. */
+cf_status cf_hub_fail_memory(const struct cf_bootstrap *bootstrap);
+
 /* Sends every rank the verdict or what it wants, and gives the hub what it wants itself. */
 cf_status cf_hub_reply(struct cf_bootstrap *bootstrap, cf_status verdict,
                        const struct cf_exchange *exchange);

@@ -8,6 +8,7 @@
 #include "runtime/bootstrap/hub.h"
 #include "runtime/bootstrap/layout.h"
 #include "runtime/bootstrap/socket.h"
+#include "runtime/fork.h"
 
 /*
  * A rank with no route to the id's address can only hope that rank 0 starts on its own node. It
@@ -283,7 +284,7 @@ static cf_status check_places(const struct cf_bootstrap *bootstrap)
     cf_status status = CF_OK;
 
     if (!places)
-        return cf_fail_memory();
+        return cf_hub_fail_memory(bootstrap);
     for (int rank = 0; rank < bootstrap->ranks; rank++) {
         memcpy(&places[rank], bootstrap->hub->seats[rank].request.body, sizeof *places);
         places[rank].rank = rank;
@@ -308,7 +309,7 @@ static cf_status form_star(struct join *join, cf_status own)
     char cause[CF_MESSAGE_MAX];
     cf_status status;
 
-    snprintf(cause, sizeof cause, "%s", cf_last_error());
+    cf_error_copy(cause, sizeof cause);
     join->reception.door = (struct cf_door){.listeners = {-1, -1}};
     if (bootstrap->ranks == 1 && bootstrap->rank == 0)
         status = cf_hub_open(bootstrap);
@@ -352,7 +353,20 @@ cf_status cf_bootstrap_join(struct cf_bootstrap *world, const struct cf_id *id, 
                       "the unique id has wire version %u and this library has wire version %u: use "
                       "one Collforge release throughout",
                       id->wire_version, CF_WIRE_VERSION);
+    /* A socket to the world and one to the node, which would wait for a rank that lacked it. */
+    if (own == CF_OK && rank > 0)
+        own = cf_fd_make_room(2);
     return form_star(&join, own);
+}
+
+/* A node's sockets last as long as the communicator, so the rank may well fork meanwhile. */
+static void withhold_sockets(const struct cf_bootstrap *node)
+{
+    if (node->linked)
+        cf_fork_withhold(node->link);
+    for (int rank = 1; node->hub && rank < node->ranks; rank++)
+        if (node->hub->seats[rank].socket >= 0)
+            cf_fork_withhold(node->hub->seats[rank].socket);
 }
 
 cf_status cf_bootstrap_join_node(struct cf_bootstrap *node, const struct cf_bootstrap *world,
@@ -360,6 +374,7 @@ cf_status cf_bootstrap_join_node(struct cf_bootstrap *node, const struct cf_boot
 {
     struct join join = {
         .bootstrap = node, .purpose = CF_PURPOSE_NODE, .wait = cf_wait_begin(patience)};
+    cf_status status;
 
     *node = (struct cf_bootstrap){
         .rank = layout->local_rank,
@@ -367,9 +382,9 @@ cf_status cf_bootstrap_join_node(struct cf_bootstrap *node, const struct cf_boot
         .patience = patience,
         .id = world->id,
         .identity = world->identity,
-        .job_ranks = calloc((size_t)layout->local_ranks, sizeof *node->job_ranks),
+        .job_ranks = layout->members + layout->first[layout->node],
     };
-    for (int i = 0; node->job_ranks && i < node->ranks; i++)
-        node->job_ranks[i] = cf_layout_member(layout, layout->node, i);
-    return form_star(&join, node->job_ranks ? CF_OK : cf_fail_memory());
+    status = form_star(&join, CF_OK);
+    withhold_sockets(node);
+    return status;
 }

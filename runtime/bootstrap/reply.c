@@ -1,6 +1,5 @@
 /* The hub answers the ranks, all at once, so that a slow one holds up no other. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +17,9 @@ cf_status cf_hub_judge(const struct cf_bootstrap *bootstrap)
 
         if (request->header.status == CF_OK)
             continue;
+        /* It has been through an earlier step, as on its node, or says itself whom it is about. */
+        if (strncmp(request->body, "rank ", strlen("rank ")) == 0)
+            return cf_fail((cf_status)request->header.status, "%s", request->body);
         cf_bootstrap_name(bootstrap, rank, name);
         return cf_fail((cf_status)request->header.status, "%s: %s", name, request->body);
     }
@@ -30,6 +32,15 @@ cf_status cf_hub_judge(const struct cf_bootstrap *bootstrap)
         return cf_fail(CF_ERROR_MISMATCH, "%s", name);
     }
     return CF_OK;
+}
+
+cf_status cf_hub_fail_memory(const struct cf_bootstrap *bootstrap)
+{
+    char name[CF_MESSAGE_MAX] = "";
+    cf_status status = cf_fail_memory();
+
+    cf_bootstrap_name(bootstrap, 0, name);
+    return cf_fail(status, "%s: %s", name, cf_last_error());
 }
 
 static void select_data(const struct cf_bootstrap *bootstrap, const struct cf_frame *request,
@@ -58,7 +69,7 @@ static cf_status prepare_replies(const struct cf_bootstrap *bootstrap)
             continue;
         seat->selection = malloc(size);
         if (!seat->selection)
-            return cf_fail_memory();
+            return cf_hub_fail_memory(bootstrap);
         select_data(bootstrap, request, seat->selection);
         seat->reply.body = seat->selection;
         all = wants_all ? seat->selection : all;
@@ -150,7 +161,7 @@ cf_status cf_hub_reply(struct cf_bootstrap *bootstrap, cf_status verdict,
         verdict = prepare_replies(bootstrap);
     if (verdict == CF_OK)
         verdict = take_own(bootstrap, exchange);
-    snprintf(message, sizeof message, "%s", cf_last_error());
+    cf_error_copy(message, sizeof message);
     for (int rank = 1; rank < bootstrap->ranks && verdict != CF_OK; rank++)
         seats[rank].reply = cf_frame_of_error(verdict, 0, message);
     send_replies(bootstrap, verdict);

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "runtime/fork.h"
 
 enum {
     STREAM = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
@@ -27,7 +28,7 @@ void cf_fd_close(int *fd)
     int cause = errno;
 
     if (*fd >= 0)
-        close(*fd);
+        cf_fork_close(*fd);
     *fd = -1;
     errno = cause;
 }
@@ -80,7 +81,7 @@ static int open_stream(int family)
     if (fd < 0 && errno == EMFILE) {
         char cause[CF_MESSAGE_MAX];
 
-        snprintf(cause, sizeof cause, "%s", cf_last_error());
+        cf_error_copy(cause, sizeof cause);
         cf_fd_make_room(1);
         cf_error_set("%s", cause);
         fd = socket(family, STREAM, 0);
@@ -135,7 +136,7 @@ int cf_unix_connect(uint64_t name, uint64_t node)
     return fd < 0 ? -1 : keep_if_ours(fd);
 }
 
-int cf_tcp_listen(struct cf_address *address)
+int cf_tcp_bind(const struct cf_address *address)
 {
     union cf_sockaddr raw;
     socklen_t length = cf_address_to(address, &raw);
@@ -147,7 +148,16 @@ int cf_tcp_listen(struct cf_address *address)
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     /* Not when the kernel chooses, or it might choose a port that is reserved. */
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, address->port != 0);
-    if (bind(fd, &raw.any, length) != 0 || listen(fd, BACKLOG) != 0) {
+    if (bind(fd, &raw.any, length) != 0)
+        cf_fd_close(&fd);
+    return fd;
+}
+
+int cf_tcp_listen(struct cf_address *address)
+{
+    int fd = cf_tcp_bind(address);
+
+    if (fd < 0 || listen(fd, BACKLOG) != 0) {
         cf_fd_close(&fd);
         return -1;
     }

@@ -13,6 +13,9 @@
 int cf_unix_listen(uint64_t name, uint64_t node);
 int cf_unix_connect(uint64_t name, uint64_t node);
 
+/* While this socket is open, the kernel gives its port only to those that ask for it by number. */
+int cf_tcp_bind(const struct cf_address *address);
+
 /* If the port is 0, sets it to the kernel's choice. The IPv6 wildcard takes IPv4 callers too. */
 int cf_tcp_listen(struct cf_address *address);
 

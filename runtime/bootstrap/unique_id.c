@@ -35,6 +35,12 @@ static void start_id(const unsigned char *key, const char *host, struct cf_id *i
 
 cf_status cf_id_create(const struct cf_settings *settings, struct cf_id *id)
 {
+    return cf_id_create_at(settings, NULL, id);
+}
+
+cf_status cf_id_create_at(const struct cf_settings *settings, const struct cf_address *hint,
+                          struct cf_id *id)
+{
     unsigned char key[CF_ID_KEY_SIZE];
     struct cf_identity here;
     cf_status status = cf_random_fill(key, sizeof key);
@@ -44,7 +50,7 @@ cf_status cf_id_create(const struct cf_settings *settings, struct cf_id *id)
     cf_identity_find(settings->host_id, &here);
     start_id(key, here.host, id);
     id->network = here.network;
-    status = cf_interface_choose(settings->ifname, NULL, &id->address);
+    status = cf_interface_choose(settings->ifname, hint, &id->address);
     if (id->address.version && !cf_tcp_reserve_port(&id->address))
         id->address = (struct cf_address){0};
     return status;
@@ -120,4 +126,23 @@ cf_status cf_unique_id_create(cf_unique_id *id)
     if (status == CF_OK)
         cf_id_write(&fields, id);
     return status;
+}
+
+cf_status cf_unique_id_reserve(const cf_unique_id *id, int *descriptor)
+{
+    struct cf_id fields;
+    cf_status status;
+
+    if (descriptor)
+        *descriptor = -1;
+    if (!id || !descriptor)
+        return cf_fail(CF_ERROR_ARGUMENT, "cf_unique_id_reserve: id or descriptor is NULL");
+    status = cf_id_read(id, &fields);
+    if (status != CF_OK || !fields.address.version)
+        return status;
+    *descriptor = cf_tcp_bind(&fields.address);
+    if (*descriptor < 0)
+        return cf_fail_errno("cannot reserve %s, so make a new id on this node and reserve that",
+                             cf_address_text(&fields.address).text);
+    return CF_OK;
 }

@@ -33,6 +33,10 @@ struct cf_id {
 /* A new random id, for a rank 0 on this node. Holds no descriptor. */
 cf_status cf_id_create(const struct cf_settings *settings, struct cf_id *id);
 
+/* The same, with a hint for cf_interface_choose. */
+cf_status cf_id_create_at(const struct cf_settings *settings, const struct cf_address *hint,
+                          struct cf_id *id);
+
 /*
  * An id that every rank makes from the same inputs: rank 0 will listen on `port` of `host`, a name
  * or a number. Only the job may know `key`, from which the name and the secrets are cut.

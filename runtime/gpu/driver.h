@@ -32,8 +32,10 @@
     X(enable_peer, cuCtxEnablePeerAccess, 4000, "")                                                \
     X(module_load, cuModuleLoadData, 2000, "")                                                     \
     X(module_function, cuModuleGetFunction, 2000, "")                                              \
+    X(function_attribute, cuFuncGetAttribute, 2020, "")                                            \
     X(occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050, "")                            \
     X(launch, cuLaunchKernel, 4000, "")                                                            \
+    X(launch_with, cuLaunchKernelEx, 11060, "")                                                    \
     X(stream_create, cuStreamCreate, 2000, "")                                                     \
     X(stream_destroy, cuStreamDestroy, 4000, "_v2")                                                \
     X(stream_query, cuStreamQuery, 2000, "")                                                       \

@@ -1,6 +1,7 @@
 #include "runtime/gpu/gpu.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #include <collforge/comm.h>
 
@@ -26,6 +27,9 @@ cf_status cf_gpu_describe(struct cf_gpu *gpu)
               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     gpu->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     gpu->reads_pageable = attribute(device, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS);
+    gpu->reads_registered =
+        attribute(device, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED) &&
+        attribute(device, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
     return cf_driver_check(result, "query the GPU");
 }
 
@@ -69,6 +73,21 @@ cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int local_rank)
     return status;
 }
 
+cf_status cf_gpu_select_as(struct cf_gpu *gpu, const struct cf_gpu *other)
+{
+    CUcontext context = other->context;
+    cf_status status;
+
+    gpu->device = other->device;
+    status = cf_gpu_describe(gpu);
+    if (status == CF_OK && other->retained) {
+        status = cf_driver_check(cf_cu.primary_retain(&context, gpu->device), "keep the context");
+        gpu->retained = status == CF_OK;
+    }
+    gpu->context = status == CF_OK ? context : NULL;
+    return status;
+}
+
 void cf_gpu_release(struct cf_gpu *gpu)
 {
     if (gpu->retained)
@@ -97,16 +116,44 @@ void cf_gpu_leave(const struct cf_gpu *gpu, struct cf_visit visit)
         cf_cu.context_set(visit.context);
 }
 
+cf_status cf_gpu_pin(const struct cf_gpu *gpu, size_t bytes, void **memory)
+{
+    CUresult result;
+
+    if (gpu->reads_registered) {
+        /* Shared, so that a fork does not make its pages copy-on-write. */
+        *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (*memory == MAP_FAILED)
+            return cf_fail_memory();
+        result = cf_cu.host_register(*memory, bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
+        if (result != CUDA_SUCCESS)
+            munmap(*memory, bytes);
+    } else {
+        result = cf_cu.host_alloc(memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
+    }
+    if (result == CUDA_SUCCESS)
+        memset(*memory, 0, bytes);
+    return cf_driver_check(result, "pin host memory");
+}
+
+void cf_gpu_unpin(const struct cf_gpu *gpu, void *memory, size_t bytes)
+{
+    if (!gpu->reads_registered) {
+        cf_cu.host_free(memory);
+        return;
+    }
+    cf_cu.host_unregister(memory);
+    munmap(memory, bytes);
+}
+
 cf_status cf_gpu_open(struct cf_gpu *gpu)
 {
     void *pinned = NULL;
-    cf_status status =
-        cf_driver_check(cf_cu.host_alloc(&pinned, sizeof *gpu->pinned, CU_MEMHOSTALLOC_DEVICEMAP),
-                        "pin host memory");
+    cf_status status = cf_gpu_pin(gpu, sizeof *gpu->pinned, &pinned);
 
     if (status != CF_OK)
         return status;
-    gpu->pinned = memset(pinned, 0, sizeof *gpu->pinned);
+    gpu->pinned = pinned;
     return cf_driver_check(cf_cu.stream_create(&gpu->stream, CU_STREAM_NON_BLOCKING),
                            "create a stream");
 }
@@ -116,7 +163,7 @@ void cf_gpu_close(struct cf_gpu *gpu)
     if (gpu->stream)
         cf_cu.stream_destroy(gpu->stream);
     if (gpu->pinned)
-        cf_cu.host_free(gpu->pinned);
+        cf_gpu_unpin(gpu, gpu->pinned, sizeof *gpu->pinned);
 }
 
 cf_status cf_gpu_finish(const struct cf_gpu *gpu, const struct cf_patience *patience)

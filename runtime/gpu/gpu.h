@@ -10,8 +10,10 @@
 struct cf_pinned {
     cf_report report;
     uint64_t epoch_sample; /* a copy of the device's epoch, to tell a long queue from a stuck one */
+    uint64_t groups_sample;
     /* Copies of the mailboxes' signatures, for a blocking call to see what it is facing. */
     uint64_t signatures[2][CF_MAX_RANKS][2 * CF_FIELDS];
+    cf_pair_end pair_end; /* the same for a send or a receive */
 };
 
 struct cf_gpu {
@@ -23,7 +25,8 @@ struct cf_gpu {
     char bus_id[16]; /* as the driver writes it: 0000:1A:00.0 */
     unsigned cc;
     unsigned multiprocessors;
-    bool reads_pageable; /* kernels can use memory that CUDA has never heard of */
+    bool reads_pageable;   /* kernels can use memory that CUDA has never heard of */
+    bool reads_registered; /* and registered host memory at the host's own address */
     CUstream stream;
     struct cf_pinned *pinned; /* at the same address on the GPU */
 };
@@ -39,6 +42,8 @@ cf_status cf_gpu_describe(struct cf_gpu *gpu);
 
 /* `device` may be CF_DEVICE_AUTO. On success, pair it with cf_gpu_release. */
 cf_status cf_gpu_select(struct cf_gpu *gpu, int device, int local_rank);
+/* The same for the GPU and context of another, which may then be released first. */
+cf_status cf_gpu_select_as(struct cf_gpu *gpu, const struct cf_gpu *other);
 void cf_gpu_release(struct cf_gpu *gpu);
 
 /*
@@ -48,6 +53,13 @@ void cf_gpu_release(struct cf_gpu *gpu);
  */
 struct cf_visit cf_gpu_enter(const struct cf_gpu *gpu);
 void cf_gpu_leave(const struct cf_gpu *gpu, struct cf_visit visit);
+
+/*
+ * Zeroed host memory at the same address on the GPU. Where the GPU allows, it stays mapped when the
+ * program resets the context, since our threads go on using it.
+ */
+cf_status cf_gpu_pin(const struct cf_gpu *gpu, size_t bytes, void **memory);
+void cf_gpu_unpin(const struct cf_gpu *gpu, void *memory, size_t bytes);
 
 /* Creates the stream and the pinned memory. cf_gpu_close undoes as much as was done. */
 cf_status cf_gpu_open(struct cf_gpu *gpu);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "runtime/check.h"
+#include "runtime/pairwise/launch.h"
 #include "runtime/region.h"
 
 /* Zeros for the second parameter of a kernel launched only to agree, of the most that CUDA allows.
@@ -30,17 +31,22 @@ static void give_reason(cf_launch *launch, const char *reason)
     cf_text_append((char *)launch->aside, sizeof launch->aside, "%s", reason);
 }
 
+static uint64_t place_of(const cf_comm *comm, const cf_buffer *buffer, bool hidden,
+                         uint64_t *serial)
+{
+    return hidden && buffer->shared ? CF_PLACE_PRIVATE : cf_regions_place(comm, buffer, serial);
+}
+
 static cf_launch data_launch(const cf_comm *comm, const cf_call *call, const cf_plan *plan)
 {
+    /* Peers know nothing of this rank's factor, or of its strides. */
+    bool hidden = plan->staged || call->factor_memory;
     cf_launch launch = comm->launch;
 
-    launch.signature[CF_FIELD_SEND] = cf_regions_place(comm, &call->send, &launch.serial[0]);
-    launch.signature[CF_FIELD_RECV] = cf_regions_place(comm, &call->recv, &launch.serial[1]);
-    /* Peers know nothing of this rank's strides. */
-    if (call->send.shared && call->send_spread.block)
-        launch.signature[CF_FIELD_SEND] = CF_PLACE_PRIVATE;
-    if (call->recv.shared && call->recv_spread.block)
-        launch.signature[CF_FIELD_RECV] = CF_PLACE_PRIVATE;
+    launch.signature[CF_FIELD_SEND] =
+        place_of(comm, &call->send, hidden || call->send_spread.block, &launch.serial[0]);
+    launch.signature[CF_FIELD_RECV] =
+        place_of(comm, &call->recv, hidden || call->recv_spread.block, &launch.serial[1]);
     launch.has_aside = call->parts != NULL;
     for (int rank = 0; call->parts && rank < launch.ranks; rank++)
         launch.aside[rank] = call->parts[rank].bytes;
@@ -50,6 +56,9 @@ static cf_launch data_launch(const cf_comm *comm, const cf_call *call, const cf_
     launch.piece = (uint32_t)plan->piece;
     launch.root = call->root;
     launch.redop = (int32_t)call->redop;
+    launch.dtype = (uint16_t)call->dtype;
+    launch.factor_memory = (uint16_t)call->factor_memory;
+    launch.factor = call->factor;
     return launch;
 }
 
@@ -58,9 +67,7 @@ static cf_status launch_kernel(const struct cf_module *module, const cf_plan *pl
 {
     void *parameters[] = {launch, (void *)(arguments ? arguments : no_arguments)};
 
-    return cf_driver_check(cf_cu.launch(module->kernels[plan->kernel + plan->variant], plan->blocks,
-                                        1, 1, plan->threads, 1, 1, 0, stream, parameters, NULL),
-                           "launch the kernel");
+    return cf_module_launch(module, plan, parameters, stream);
 }
 
 /* How far a call has got. */
@@ -84,19 +91,11 @@ static cf_status launch_relay(cf_comm *comm, struct cf_request request, CUstream
     return cf_driver_check(result, "launch the kernel");
 }
 
-static cf_status deposit_parts(cf_comm *comm, const struct cf_module *module, const cf_part *parts,
-                               CUstream stream)
+static cf_status deposit_for_proxy(cf_comm *comm, const struct cf_module *module, const void *to,
+                                   const void *table, size_t bytes, CUstream stream)
 {
-    cf_deposit deposit;
-    void *parameters[] = {&deposit};
-    CUresult result = CUDA_SUCCESS;
-
-    for (int rank = 0; rank < comm->layout.ranks && result == CUDA_SUCCESS;) {
-        rank += cf_proxy_prepare_deposit(&comm->proxy, parts, rank, &deposit);
-        result = cf_cu.launch(module->deposit, 1, 1, 1, CF_DEPOSIT_WORDS, 1, 1, 0, stream,
-                              parameters, NULL);
-    }
-    return cf_driver_check(result, "launch the kernel");
+    return cf_module_deposit(module, (CUdeviceptr)cf_queue_seen_by_gpu(&comm->proxy.queue, to),
+                             table, bytes, stream);
 }
 
 static cf_status launch_relayed(cf_comm *comm, const struct cf_module *module, const cf_call *call,
@@ -107,8 +106,12 @@ static cf_status launch_relayed(cf_comm *comm, const struct cf_module *module, c
 
     if (attempt->refusal)
         cf_text_append(request.reason, sizeof request.reason, "%s", cf_last_error());
-    else if (call->parts)
-        status = deposit_parts(comm, module, call->parts, stream);
+    if (call->legs)
+        status = deposit_for_proxy(comm, module, comm->flow.pairwise.legs, call->legs,
+                                   call->leg_count * sizeof *call->legs, stream);
+    else if (call->parts && !attempt->refusal)
+        status = deposit_for_proxy(comm, module, comm->flow.parts, call->parts,
+                                   (size_t)comm->layout.ranks * sizeof *call->parts, stream);
     return status == CF_OK ? launch_relay(comm, request, stream, attempt->capture != NULL) : status;
 }
 
@@ -146,18 +149,32 @@ bool cf_comm_faces_kernel(cf_comm *comm)
     return false;
 }
 
-cf_status cf_comm_answer_kernels(cf_comm *comm, const struct cf_module *module,
-                                 const struct cf_errand *errand)
+static cf_status answer_collective(cf_comm *comm, const struct cf_module *module,
+                                   const struct cf_errand *errand)
 {
     cf_plan plan = agreement_plan(comm);
     cf_launch launch = agreement_launch(comm);
-    struct cf_capture *capture;
-    cf_status status = cf_order_before(&comm->order, comm->gpu.stream, &capture);
 
     memcpy(launch.signature, &errand->signature, sizeof errand->signature);
     give_reason(&launch, errand->reason);
+    /* cf_comm_split has no kernel, and any op's can agree. */
+    if (!module->kernels)
+        module = comm->modules.items;
+    return launch_kernel(module, &plan, &launch, NULL, comm->gpu.stream);
+}
+
+cf_status cf_comm_answer_kernels(cf_comm *comm, const struct cf_module *module,
+                                 const struct cf_errand *errand, const cf_leg *leg)
+{
+    cf_call one = {sizeof one, module->op, errand->call->memory, .legs = leg, .leg_count = 1};
+    enum cf_refusal refusal = (enum cf_refusal)errand->signature.field[CF_FIELD_REFUSAL];
+    struct cf_capture *capture;
+    cf_status status = cf_order_before(&comm->order, comm->gpu.stream, &capture);
+
     if (status == CF_OK)
-        status = launch_kernel(module, &plan, &launch, NULL, comm->gpu.stream);
+        status =
+            leg ? cf_pairwise_launch(comm, module, &one, refusal, errand->reason, comm->gpu.stream)
+                : answer_collective(comm, module, errand);
     return status == CF_OK ? cf_order_after(&comm->order, comm->gpu.stream, capture) : status;
 }
 
@@ -203,6 +220,8 @@ static cf_status enqueue(cf_comm *comm, const struct cf_module *module, const cf
         attempt->refusal = cf_call_check(comm, module, call, attempt->capture ? NULL : &comm->gpu);
     if (comm->path == CF_PATH_RELAY)
         status = launch_relayed(comm, module, call, stream, attempt);
+    else if (call->legs)
+        status = cf_pairwise_launch(comm, module, call, attempt->refusal, cf_last_error(), stream);
     else
         status = launch_planned(comm, module, call, stream, &attempt->refusal);
     attempt->launched = status == CF_OK;

@@ -103,20 +103,20 @@ static cf_status pin(void *memory, size_t bytes, struct cf_pin *pin)
     return cf_driver_check(result, "pin the host memory that GPU buffers pass through");
 }
 
-cf_status cf_proxy_start(struct cf_proxy *proxy, struct cf_flow *flow,
+cf_status cf_proxy_start(struct cf_proxy *proxy, struct cf_flow *flow, const struct cf_gpu *gpu,
                          const struct cf_modules *modules, uint64_t timeout_ns)
 {
     struct cf_queue *queue = &proxy->queue;
     void *relay = NULL;
-    cf_status status = cf_driver_check(
-        cf_cu.host_alloc(&relay, sizeof(cf_relay), CU_MEMHOSTALLOC_DEVICEMAP), "pin host memory");
+    cf_status status = cf_gpu_pin(gpu, sizeof(cf_relay), &relay);
 
     if (status != CF_OK)
         return status;
     *proxy = (struct cf_proxy){.flow = flow,
+                               .gpu = gpu,
                                .modules = modules,
                                .patience.timeout_ns = timeout_ns,
-                               .queue.relay = memset(relay, 0, sizeof(cf_relay))};
+                               .queue.relay = relay};
     pthread_mutex_init(&proxy->engine, NULL);
     pthread_mutex_init(&proxy->latch_lock, NULL);
     status = pin(flow->segment.hall, cf_flow_pinned_bytes(flow), &queue->pins[0]);
@@ -124,6 +124,8 @@ cf_status cf_proxy_start(struct cf_proxy *proxy, struct cf_flow *flow,
         status = pin(flow->network.pool, flow->network.pool_bytes, &queue->pins[1]);
     if (status == CF_OK)
         status = pin(flow->parts, flow->table_bytes, &queue->pins[2]);
+    if (status == CF_OK)
+        status = pin(flow->pairwise.legs, flow->pairwise.pinned_bytes, &queue->pins[3]);
     if (status == CF_OK)
         status = cf_thread_start(&proxy->thread, "cf-proxy", work, proxy);
     proxy->running = status == CF_OK;
@@ -147,7 +149,7 @@ void cf_proxy_close(struct cf_proxy *proxy)
     for (int i = 0; i < CF_PINS; i++)
         if (proxy->queue.pins[i].host)
             cf_cu.host_unregister(proxy->queue.pins[i].host);
-    cf_cu.host_free(proxy->queue.relay);
+    cf_gpu_unpin(proxy->gpu, proxy->queue.relay, sizeof(cf_relay));
     pthread_mutex_destroy(&proxy->latch_lock);
     pthread_mutex_destroy(&proxy->engine);
 }
@@ -161,24 +163,14 @@ cf_relay_launch cf_proxy_prepare(const struct cf_proxy *proxy, struct cf_request
     cf_relay_launch launch = {
         proxy->queue.relay, timeout_ns + cf_smaller(KERNEL_GRACE_NS, UINT64_MAX - timeout_ns), {0}};
 
+    bytes = call->legs ? call->count : bytes;
     request->blocks = request->refusal ? 1 : cf_smaller(bytes / BYTES_PER_BLOCK + 1, max_blocks);
     request->call.arguments = NULL;
     request->call.refusal = NULL;
     request->call.parts = call->parts ? proxy->flow->parts : NULL;
+    request->call.legs = call->legs ? proxy->flow->pairwise.legs : NULL;
     memcpy(launch.request, request, sizeof *request);
     return launch;
-}
-
-int cf_proxy_prepare_deposit(const struct cf_proxy *proxy, const cf_part *parts, int first,
-                             cf_deposit *deposit)
-{
-    size_t count = cf_smaller((size_t)(proxy->flow->layout->ranks - first),
-                              sizeof deposit->words / (sizeof *parts));
-
-    deposit->to = (uint64_t *)cf_queue_seen_by_gpu(&proxy->queue, proxy->flow->parts + first);
-    deposit->count = count * sizeof *parts / sizeof *deposit->words;
-    memcpy(deposit->words, parts + first, count * sizeof *parts);
-    return (int)count;
 }
 
 void cf_proxy_summon(struct cf_proxy *proxy, bool captured)

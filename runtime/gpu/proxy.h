@@ -22,6 +22,7 @@ struct cf_request {
 
 struct cf_proxy {
     struct cf_flow *flow;
+    const struct cf_gpu *gpu;
     const struct cf_modules *modules;
     struct cf_patience patience;
     struct cf_queue queue;
@@ -39,7 +40,7 @@ struct cf_proxy {
 };
 
 /* These two need cf_gpu_enter. cf_proxy_close, after cf_proxy_stop, undoes as much as was done. */
-cf_status cf_proxy_start(struct cf_proxy *proxy, struct cf_flow *flow,
+cf_status cf_proxy_start(struct cf_proxy *proxy, struct cf_flow *flow, const struct cf_gpu *gpu,
                          const struct cf_modules *modules, uint64_t timeout_ns);
 void cf_proxy_close(struct cf_proxy *proxy);
 
@@ -49,13 +50,6 @@ void cf_proxy_stop(struct cf_proxy *proxy);
 /* The parameter of the kernel for a request, of which this sets the blocks. */
 cf_relay_launch cf_proxy_prepare(const struct cf_proxy *proxy, struct cf_request *request,
                                  unsigned max_blocks);
-
-/*
- * The parameter of the kernel that takes a root's parts, from rank `first`, to the proxy. Returns
- * how many it holds.
- */
-int cf_proxy_prepare_deposit(const struct cf_proxy *proxy, const cf_part *parts, int first,
-                             cf_deposit *deposit);
 
 /* After each launch, or its capture. */
 void cf_proxy_summon(struct cf_proxy *proxy, bool captured);

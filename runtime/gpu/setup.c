@@ -13,7 +13,7 @@ enum {
     /* A rank with a GPU to itself leaves most of a large one to the program's own kernels. */
     BLOCKS_ALONE = 32,
     BLOCKS_PER_SHARED_GPU = 128,
-    /* What a block moves in one step, over all peers. Small enough for the stages to stay in L2. */
+    /* What a block moves in one step, over all peers, at most. */
     STEP_BYTES = 128 * 1024,
     PIECE_MAX = 40 * 1024,
     DEFAULT_CONNECTIONS = 8
@@ -61,9 +61,18 @@ bool cf_comm_shares_context(const cf_comm *comm, int rank)
 /* Leaves the rank without a context, and the reason, if it is to have no GPU. */
 static cf_status select_gpu(cf_comm *comm, const struct cf_settings *settings, int device)
 {
+    const cf_comm *parent = comm->descent ? comm->descent->parent : NULL;
     bool absent = false;
     cf_status status;
 
+    if (parent && parent->path == CF_PATH_NONE && device == CF_DEVICE_AUTO) {
+        cf_text_append(comm->why_no_gpu, sizeof comm->why_no_gpu,
+                       "its parent takes host memory only, as %s", parent->why_no_gpu);
+        return CF_OK;
+    }
+    if (parent && parent->path != CF_PATH_NONE &&
+        (device == CF_DEVICE_AUTO || device == parent->gpu.device))
+        return cf_gpu_select_as(&comm->gpu, &parent->gpu);
     if (device == CF_DEVICE_NONE) {
         cf_text_append(comm->why_no_gpu, sizeof comm->why_no_gpu, "it asked for CF_DEVICE_NONE");
         return CF_OK;
@@ -141,6 +150,16 @@ static size_t blocks_allowed(const struct cf_gpu *gpu, size_t wanted, size_t sha
     return cf_smaller(wanted, gpu->multiprocessors / sharing);
 }
 
+/* The ranks of other parts are still on the GPU, though a part does not count them. */
+static size_t within_parents_share(const cf_comm *comm, size_t blocks)
+{
+    const cf_comm *parent = comm->descent ? comm->descent->parent : NULL;
+
+    if (!parent || tag_of(&parent->gpu) != tag_of(&comm->gpu))
+        return blocks;
+    return cf_smaller(blocks, parent->block_share);
+}
+
 static cf_status prepare_profile(cf_comm *comm, const struct cf_settings *settings, size_t sharing,
                                  struct profile *profile)
 {
@@ -150,11 +169,12 @@ static cf_status prepare_profile(cf_comm *comm, const struct cf_settings *settin
     if (status == CF_OK)
         status = cf_order_open(&comm->order);
     if (status == CF_OK)
-        status = cf_modules_load(&comm->modules, &comm->gpu);
+        status = cf_modules_load(&comm->modules, &comm->gpu, settings->overlap);
     if (status == CF_OK && settings->peer_access)
         status = cf_window_granularity(&comm->gpu, &granularity);
-    *profile = (struct profile){own_placement(comm), granularity,
-                                blocks_allowed(&comm->gpu, settings->max_blocks, sharing)};
+    comm->block_share =
+        within_parents_share(comm, blocks_allowed(&comm->gpu, settings->max_blocks, sharing));
+    *profile = (struct profile){own_placement(comm), granularity, comm->block_share};
     if (status == CF_OK && profile->blocks == 0)
         return cf_fail(CF_ERROR_UNSUPPORTED,
                        "more ranks share a GPU than it holds thread blocks: use fewer ranks, or "
@@ -306,12 +326,12 @@ static cf_status test_path(cf_comm *comm)
     cf_status status = cf_comm_launch_test(comm, TEST_TIMEOUT_NS);
     struct cf_patience patience = comm->patience;
 
-    /* The peers' tests would wait for this one. */
-    if (status != CF_OK)
-        cf_comm_break(comm);
     patience.timeout_ns = TEST_TIMEOUT_NS;
     if (status == CF_OK)
         status = cf_gpu_finish(&comm->gpu, &patience);
+    /* The peers' tests would wait for this one, or this one for theirs. */
+    if (status != CF_OK)
+        cf_comm_break(comm);
     /* Whoever aborted has the better message. */
     if (status != CF_OK || cf_comm_check(comm) == CF_OK || cf_comm_check(comm) == CF_ERROR_ABORTED)
         return status;
@@ -327,9 +347,11 @@ cf_status cf_comm_start_gpu(cf_comm *comm, struct cf_bootstrap *world)
 
     if (comm->path == CF_PATH_RELAY) {
         comm->flow.test_calls = 1;
-        status =
-            cf_proxy_start(&comm->proxy, &comm->flow, &comm->modules, comm->patience.timeout_ns);
+        status = cf_proxy_start(&comm->proxy, &comm->flow, &comm->gpu, &comm->modules,
+                                comm->patience.timeout_ns);
         status = cf_bootstrap_agree(world, status);
     }
+    if (status == CF_OK && comm->descent)
+        status = comm->descent->line_up(comm->descent->context);
     return status == CF_OK ? cf_bootstrap_agree(world, test_path(comm)) : status;
 }

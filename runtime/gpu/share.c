@@ -23,13 +23,13 @@ static bool export_vmm(CUdeviceptr allocation, int *fd)
     return result == CUDA_SUCCESS;
 }
 
-cf_status cf_share_offer(const void *buffer, size_t bytes, struct cf_offer *offer, int *fd)
+cf_status cf_share_offer(const void *buffer, size_t bytes, struct cf_shared_buffer *offer, int *fd)
 {
     size_t size = 0;
     unsigned type;
     bool whole;
 
-    *offer = (struct cf_offer){.address = (CUdeviceptr)buffer};
+    *offer = (struct cf_shared_buffer){.address = (CUdeviceptr)buffer};
     *fd = -1;
     if (bytes == 0)
         return CF_OK;
@@ -72,8 +72,8 @@ static bool map_vmm(int fd, size_t size, CUdevice device, CUdeviceptr *at)
     return false;
 }
 
-CUdeviceptr cf_share_map(const cf_comm *comm, int owner, const struct cf_offer *offer, int fd,
-                         struct cf_mapping *mapping)
+CUdeviceptr cf_share_map(const cf_comm *comm, int owner, const struct cf_shared_buffer *offer,
+                         int fd, struct cf_mapping *mapping)
 {
     CUdeviceptr at = 0;
     bool mapped = false;

@@ -11,7 +11,7 @@ enum cf_share_kind {
     CF_SHARE_VMM     /* from cuMemCreate, as a file descriptor */
 };
 
-struct cf_offer {
+struct cf_shared_buffer {
     uint64_t kind;
     CUdeviceptr address;
     CUdeviceptr allocation;
@@ -26,11 +26,11 @@ struct cf_mapping {
 };
 
 /* Describes one of this rank's buffers. `fd` is set to a descriptor to send with it, or -1. */
-cf_status cf_share_offer(const void *buffer, size_t bytes, struct cf_offer *offer, int *fd);
+cf_status cf_share_offer(const void *buffer, size_t bytes, struct cf_shared_buffer *offer, int *fd);
 
 /* Returns the buffer's address on this rank, or 0 if it is out of reach. */
-CUdeviceptr cf_share_map(const cf_comm *comm, int owner, const struct cf_offer *offer, int fd,
-                         struct cf_mapping *mapping);
+CUdeviceptr cf_share_map(const cf_comm *comm, int owner, const struct cf_shared_buffer *offer,
+                         int fd, struct cf_mapping *mapping);
 
 void cf_share_unmap(const struct cf_mapping *mapping);
 

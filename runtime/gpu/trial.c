@@ -19,7 +19,7 @@ static bool move_word(struct cf_flow *flow, void *to, const void *from)
 static void run(const cf_call *call, cf_flow *flow)
 {
     const cf_shape *shape = &flow->shape;
-    uint64_t *word = (uint64_t *)flow->segment.hall->desks[shape->local_rank].post[0].note;
+    uint64_t *word = (uint64_t *)cf_flow_next_note(flow);
 
     (void)call;
     *word = pattern_of(shape->rank);

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "runtime/host/steps.h"
+#include "runtime/reduce/reduce.h"
 
 enum {
     KIB = 1024,
@@ -18,6 +19,8 @@ enum {
     STAGE_MAX = 2 * MIB,
     /* Where only the node's CPUs touch the stages, they do best to stay in the L2 cache. */
     STAGE_CACHED = 256 * KIB,
+    /* A longer output has left the core's caches before the call ends. */
+    STREAMED_MIN = 4 * MIB,
     /* Keeps the same place in different ranks' stages out of one set of the cache. */
     AREA_SKEW = 1280,
     SHARE_MIN = 256,
@@ -67,14 +70,14 @@ static void lay_out_lanes(struct cf_flow *flow)
         .local_ranks = layout->local_ranks,
         .lanes = (int)cf_smaller((size_t)layout->fewest, most),
         .lane = -1,
-        .note_bytes = CF_NOTE_BYTES,
+        .most_local_ranks = layout->most,
     };
     for (int lane = 0; lane < flow->shape.lanes; lane++)
         if (lane_member(flow, layout->node, lane) == layout->rank)
             flow->shape.lane = lane;
 }
 
-/* A lane's share of a stage, with 16-bit floats widened. */
+/* A lane's share of a stage, widened to twice its size. */
 static size_t work_bytes(const struct cf_flow *flow)
 {
     if (flow->layout->nodes == 1)
@@ -98,21 +101,20 @@ static bool map_tables(struct cf_flow *flow)
     size_t ranks = (size_t)flow->layout->ranks;
     size_t bytes = cf_round_up((ranks + 1) * sizeof *flow->parts + ranks * sizeof *flow->sizes,
                                (size_t)sysconf(_SC_PAGESIZE));
-    void *tables = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    if (tables == MAP_FAILED)
+    flow->parts = cf_map_pinnable(bytes);
+    if (!flow->parts)
         return false;
-    flow->parts = tables;
     flow->sizes = (uint64_t *)(flow->parts + ranks + 1);
     flow->table_bytes = bytes;
-    /* They may be pinned, and copying on write would part this process from the GPU's pages. */
-    return madvise(tables, bytes, MADV_DONTFORK) == 0;
+    return true;
 }
 
 cf_status cf_flow_open(struct cf_flow *flow, const struct cf_layout *layout,
                        struct cf_bootstrap *node)
 {
     size_t stride;
+    size_t lines_offset;
     size_t bytes;
     cf_status status;
 
@@ -125,12 +127,17 @@ cf_status cf_flow_open(struct cf_flow *flow, const struct cf_layout *layout,
     flow->routes = calloc((size_t)layout->nodes, sizeof *flow->routes);
 
     stride = 3 * flow->stage_bytes + AREA_SKEW;
-    bytes = cf_round_up(areas_offset(flow) + (size_t)layout->local_ranks * stride,
-                        (size_t)sysconf(_SC_PAGESIZE));
+    lines_offset = cf_round_up(areas_offset(flow) + (size_t)layout->local_ranks * stride,
+                               (size_t)sysconf(_SC_PAGESIZE));
+    bytes =
+        cf_round_up(lines_offset + cf_pairwise_shared_bytes(layout), (size_t)sysconf(_SC_PAGESIZE));
     status = flow->rings && flow->routes && map_tables(flow) ? CF_OK : cf_fail_memory();
+    if (status == CF_OK)
+        status = cf_pairwise_open(&flow->pairwise, layout);
     status = cf_segment_open(&flow->segment, node, status, bytes);
     if (status != CF_OK)
         return status;
+    flow->pairwise.lines = (void *)((char *)flow->segment.hall + lines_offset);
     for (int space = 0; space < CF_SPACES; space++) {
         char *start = (char *)flow->segment.hall;
         size_t lane = flow->shape.lane < 0 ? 0 : (size_t)flow->shape.lane;
@@ -159,7 +166,9 @@ static bool has_gpu_areas(const struct cf_flow *flow)
 
 size_t cf_flow_pinned_bytes(const struct cf_flow *flow)
 {
-    return has_gpu_areas(flow) ? areas_offset(flow) : flow->segment.bytes;
+    return has_gpu_areas(flow)
+               ? areas_offset(flow)
+               : (size_t)((char *)flow->pairwise.lines - (char *)flow->segment.hall);
 }
 
 cf_status cf_flow_connect(struct cf_flow *flow, const struct cf_job *job, const struct cf_gpu *gpu)
@@ -175,6 +184,8 @@ cf_status cf_flow_connect(struct cf_flow *flow, const struct cf_job *job, const 
     for (; flow->shape.lane >= 0 && plan.count < flow->tree.links; plan.count++)
         peers[plan.count] = lane_member(flow, flow->tree.neighbours[plan.count], flow->shape.lane);
     status = cf_network_open(&flow->network, job, &plan);
+    if (status == CF_OK)
+        status = cf_switchboard_open(job, &flow->network, gpu, &flow->pairwise.board);
     if (status != CF_OK)
         return status;
     for (int i = 0; i < plan.count; i++)
@@ -198,6 +209,7 @@ void cf_flow_leave(struct cf_flow *flow)
 
 void cf_flow_close(struct cf_flow *flow)
 {
+    cf_pairwise_close(&flow->pairwise);
     cf_network_close(&flow->network);
     cf_segment_close(&flow->segment);
     if (flow->parts)
@@ -213,7 +225,9 @@ const cf_shape *cf_flow_shape(const cf_flow *flow)
 
 static char *stage(const cf_flow *flow, int local_rank, uint64_t meeting)
 {
-    return cf_flow_area(flow, local_rank) + meeting % 2 * flow->stage_bytes;
+    int area = cf_flow_trades_stages(flow) ? cf_flow_traded(local_rank, meeting) : local_rank;
+
+    return cf_flow_area(flow, area) + meeting % 2 * flow->stage_bytes;
 }
 
 char *cf_flow_outgoing(const cf_flow *flow)
@@ -226,9 +240,29 @@ const char *cf_flow_incoming(const cf_flow *flow, int local_rank)
     return stage(flow, local_rank, flow->meetings);
 }
 
+/* In place, the output's lines have just been read. */
+static size_t streamed_bytes(const cf_call *call)
+{
+    return call->recv.bytes >= STREAMED_MIN && call->recv.address != call->send.address
+               ? call->recv.bytes
+               : 0;
+}
+
+/* GPU memory has no such rider, which would take it off its direct route to the adapter. */
+static size_t halving_bytes(const struct cf_flow *flow)
+{
+    size_t size = cf_dtype_size(flow->call->dtype);
+    size_t wide_bytes;
+
+    if (flow->shape.nodes == 1 || flow->queue || size == 0)
+        return 0;
+    wide_bytes = cf_smaller(flow->network.slot_bytes - CF_MEETING_BYTES, work_bytes(flow));
+    return cf_smaller(wide_bytes / cf_flow_wide_size(flow) * size, flow->shape.stage_bytes);
+}
+
 static void begin(struct cf_flow *flow, const struct cf_errand *errand)
 {
-    flow->calls++;
+    flow->calls += !errand->call->legs;
     flow->call = errand->call;
     flow->patience = errand->patience;
     flow->queue = errand->queue;
@@ -236,20 +270,26 @@ static void begin(struct cf_flow *flow, const struct cf_errand *errand)
     flow->withdrawn = false;
     flow->signature = errand->signature;
     flow->own_reason = errand->reason;
-    flow->met = false;
+    flow->met = errand->call->legs != NULL;
     flow->space = errand->queue ? CF_SPACE_GPU : CF_SPACE_HOST;
+    flow->streamed = streamed_bytes(errand->call);
     flow->shape.stage_bytes = errand->queue || flow->shape.nodes > 1
                                   ? flow->stage_bytes
                                   : cf_smaller(flow->stage_bytes, STAGE_CACHED);
+    flow->shape.note_bytes = CF_NOTE_BYTES;
+    /* Partial results have room for twice these sizes, and 8-bit floats widen to four times. */
+    if (flow->shape.nodes > 1 && cf_is_f8(errand->call->dtype)) {
+        flow->shape.stage_bytes /= 2;
+        flow->shape.note_bytes /= 2;
+    }
+    flow->shape.halving_bytes = halving_bytes(flow);
     memcpy(flow->shape.switch_points, errand->switch_points, sizeof flow->shape.switch_points);
 }
 
 bool cf_flow_run(struct cf_flow *flow, const struct cf_errand *errand)
 {
     begin(flow, errand);
-    if (__atomic_load_n(&cf_flow_alarm(flow)->broken, __ATOMIC_RELAXED))
-        cf_flow_fail(flow, 0);
-    if (errand->run && !flow->failed_call)
+    if (cf_flow_may_begin(flow) && errand->run && cf_flow_take_factor(flow))
         errand->run(errand->call, flow);
     if (!flow->met)
         cf_flow_meet(flow);
@@ -257,8 +297,10 @@ bool cf_flow_run(struct cf_flow *flow, const struct cf_errand *errand)
         cf_flow_withdraw(flow);
         return false;
     }
-    if (!cf_flow_settle(flow) || !cf_flow_flush(flow)) {
+    if (!cf_flow_settle(flow) || (flow->network.link_count > 0 && !cf_flow_flush(flow))) {
         cf_network_hang_up(&flow->network);
+        if (flow->pairwise.board)
+            cf_switchboard_hang_up(flow->pairwise.board);
         return false;
     }
     __atomic_store_n(&flow->segment.hall->desks[flow->shape.local_rank].life.finished, flow->calls,
@@ -268,7 +310,8 @@ bool cf_flow_run(struct cf_flow *flow, const struct cf_errand *errand)
 
 struct cf_finding cf_flow_finding(const struct cf_flow *flow)
 {
-    struct cf_finding finding = {flow->calls - flow->test_calls, flow->verdict, ""};
+    struct cf_finding finding = {flow->call->legs ? CF_PAIRWISE : flow->calls - flow->test_calls,
+                                 flow->verdict, flow->dispute, ""};
 
     memcpy(finding.reason, flow->reason, sizeof finding.reason);
     return finding;

@@ -11,6 +11,7 @@
 #include "runtime/host/segment.h"
 #include "runtime/host/tree.h"
 #include "runtime/net/sentry.h"
+#include "runtime/pairwise/state.h"
 
 /* Each local rank's area holds its two stages and then its ring, all of stage_bytes. */
 struct cf_areas {
@@ -48,9 +49,13 @@ struct cf_chore {
  * Asked now and then while an agreement waits for a rank of this node. True means that some rank
  * has gone on to a call outside the engine. If the agreement still waits then, it never will be
  * complete.
+ *
+ * For a pairwise call the question is about one leg's peer, and `answer` then shows it the leg
+ * outside the engine. If that gives false, the communicator is broken.
  */
 struct cf_lookout {
-    bool (*sees_other_call)(void *context);
+    bool (*sees_other_call)(void *context, const cf_leg *leg);
+    bool (*answer)(void *context, const cf_leg *leg);
     void *context;
 };
 
@@ -66,6 +71,7 @@ struct cf_flow {
     struct cf_pipe links[CF_MAX_LINKS];
     int routed_from; /* the node for which `routes` was last worked out, or -1 */
     uint8_t *routes;
+    struct cf_pairwise pairwise;
 
     /* Tables for uneven calls, in whole pages of their own. */
     cf_part
@@ -91,11 +97,14 @@ struct cf_flow {
     struct cf_lookout lookout;
     bool withdrawn; /* on its word; the call then does not count */
     cf_shape shape;
-    enum cf_space space;      /* of the call's buffers */
+    uint64_t factor;     /* the bits of the call's, wherever it lies */
+    size_t streamed;     /* the bytes of recv, if they are written past the caches, or else 0 */
+    enum cf_space space; /* of the call's buffers */
     enum cf_space link_space; /* the host's during the agreement */
     struct cf_signature signature;
     const char *own_reason;
     struct cf_verdict verdict;
+    cf_dispute dispute;           /* with it, for a pairwise call */
     char reason[CF_REASON_BYTES]; /* of the verdict, if that is a refusal */
     bool met;
     struct cf_chore chores[CF_CHORES];

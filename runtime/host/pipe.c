@@ -50,22 +50,19 @@ char *cf_pipe_message(const struct cf_flow *flow, const struct cf_pipe *pipe, si
                    : !cf_signal_has_reached(&pipe->desk->filled, pipe->taken + 1))
         return NULL;
     *bytes = pipe->link ? pipe->link->length[slot] : pipe->desk->length[slot];
+    if (pipe->link && pipe->link->landing)
+        return pipe->link->landing;
     return pipe->in[flow->link_space] + slot * pipe->slot_bytes;
 }
 
-struct cf_stall cf_pipe_stall(const struct cf_flow *flow, const struct cf_pipe *pipe)
+struct cf_stall cf_pipe_stall(const struct cf_pipe *pipe)
 {
-    struct cf_stall stall = {.peer = pipe->peer, .remove = CF_REMOVE_FAR, .link = pipe->link};
-    int link = pipe->link ? (int)(pipe->link - flow->network.links) : 0;
-
-    if (pipe->link && !flow->tree.folded)
-        stall.remove = CF_REMOVE_LINK + (link == flow->tree.fold ? 0 : (unsigned)link + 1);
-    return stall;
+    return (struct cf_stall){.peer = pipe->peer, .link = pipe->link};
 }
 
 char *cf_pipe_await_room(struct cf_flow *flow, const struct cf_pipe *pipe)
 {
-    struct cf_stall stall = cf_pipe_stall(flow, pipe);
+    struct cf_stall stall = cf_pipe_stall(pipe);
     char *slot;
 
     stall.signal = pipe->link ? NULL : &pipe->desk->emptied;
@@ -77,7 +74,7 @@ char *cf_pipe_await_room(struct cf_flow *flow, const struct cf_pipe *pipe)
 
 char *cf_pipe_await_message(struct cf_flow *flow, const struct cf_pipe *pipe, size_t *bytes)
 {
-    struct cf_stall stall = cf_pipe_stall(flow, pipe);
+    struct cf_stall stall = cf_pipe_stall(pipe);
     char *slot;
 
     stall.signal = pipe->link ? NULL : &pipe->desk->filled;

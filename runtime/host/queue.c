@@ -29,7 +29,9 @@ static size_t distance(const cf_combine *work, bool target, uint64_t index)
 /* The bytes from the first that it touches there to the last. */
 static size_t extent(const cf_combine *work, bool target)
 {
-    return distance(work, target, work->count - work->block) + work->block;
+    size_t block = work->strided ? work->block : 0;
+
+    return distance(work, target, work->count - block) + block;
 }
 
 static uintptr_t source_of(const cf_combine *work, int source)

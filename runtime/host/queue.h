@@ -13,7 +13,7 @@ struct cf_pin {
     size_t bytes;
 };
 
-#define CF_PINS 3
+#define CF_PINS 4
 
 /* A call's commands get tickets from 1, and go to its blocks in turn. */
 struct cf_queue {

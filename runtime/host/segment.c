@@ -59,3 +59,16 @@ void cf_segment_close(struct cf_segment *segment)
         munmap(segment->hall, segment->bytes);
     segment->hall = NULL;
 }
+
+void *cf_map_pinnable(size_t bytes)
+{
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (pages == MAP_FAILED)
+        return NULL;
+    /* Copying on write after a fork would part this process from the pages that are pinned. */
+    if (madvise(pages, bytes, MADV_DONTFORK) == 0)
+        return pages;
+    munmap(pages, bytes);
+    return NULL;
+}

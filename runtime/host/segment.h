@@ -46,6 +46,7 @@ struct cf_desk {
     CF_APART struct cf_signal filled;
     uint32_t length[CF_SLOTS];
     CF_APART struct cf_signal emptied;
+    CF_APART struct cf_signal bell; /* rung by any peer that has written to its line to this rank */
 };
 
 /* The start of the segment. */
@@ -68,5 +69,8 @@ struct cf_segment {
 cf_status cf_segment_open(struct cf_segment *segment, struct cf_bootstrap *node, cf_status own,
                           size_t bytes);
 void cf_segment_close(struct cf_segment *segment);
+
+/* Zeroed pages of this process alone, which a device may pin; NULL if there are none. */
+void *cf_map_pinnable(size_t bytes);
 
 #endif

@@ -6,11 +6,22 @@
 #include <time.h>
 #include <unistd.h>
 
+static void wake(struct cf_signal *signal)
+{
+    if (__atomic_load_n(&signal->sleepers, __ATOMIC_SEQ_CST) != 0)
+        syscall(SYS_futex, &signal->value, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
 void cf_signal_set(struct cf_signal *signal, uint64_t value)
 {
     __atomic_store_n(&signal->value, (uint32_t)value, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&signal->sleepers, __ATOMIC_SEQ_CST) != 0)
-        syscall(SYS_futex, &signal->value, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    wake(signal);
+}
+
+void cf_signal_raise(struct cf_signal *signal)
+{
+    __atomic_add_fetch(&signal->value, 1, __ATOMIC_SEQ_CST);
+    wake(signal);
 }
 
 void cf_signal_sleep(struct cf_signal *signal, uint64_t value, uint64_t ns)

@@ -13,6 +13,9 @@ struct cf_signal {
 /* Releases all that the thread wrote before. */
 void cf_signal_set(struct cf_signal *signal, uint64_t value);
 
+/* The same for a signal that several threads raise, by one each time. */
+void cf_signal_raise(struct cf_signal *signal);
+
 /* Sleeps for up to `ns`, below a second, unless the signal has reached the value. */
 void cf_signal_sleep(struct cf_signal *signal, uint64_t value, uint64_t ns);
 

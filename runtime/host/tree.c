@@ -50,3 +50,32 @@ int cf_tree_hop(int nodes, int from, int to)
         return from ^ 1;
     return node_at(folds, position ^ (differing & -differing));
 }
+
+static int reversed(int value, int bits)
+{
+    int result = 0;
+
+    for (int bit = 0; bit < bits; bit++)
+        result = result << 1 | (value >> bit & 1);
+    return result;
+}
+
+int cf_tree_leaves(int nodes)
+{
+    return 2 << rounds_for(nodes);
+}
+
+int cf_tree_leaf_of(int nodes, int node)
+{
+    int folds = folds_for(nodes);
+
+    return 2 * reversed(position_of(folds, node), rounds_for(nodes)) + is_folded(folds, node);
+}
+
+int cf_tree_node_at_leaf(int nodes, int leaf)
+{
+    int folds = folds_for(nodes);
+    int position = reversed(leaf / 2, rounds_for(nodes));
+
+    return leaf % 2 == 1 && position >= folds ? -1 : node_at(folds, position) + leaf % 2;
+}

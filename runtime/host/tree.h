@@ -23,4 +23,12 @@ struct cf_tree cf_tree_of(int nodes, int node);
 /* The neighbour of `from` on its way to another node. The ways from one node form a tree. */
 int cf_tree_hop(int nodes, int from, int to);
 
+/*
+ * The nodes in an order in which round 0 pairs the two halves, round 1 the quarters of each, and so
+ * on. Each position has two leaves, of which the second is a folded node, or else -1.
+ */
+int cf_tree_leaves(int nodes);
+int cf_tree_leaf_of(int nodes, int node);
+int cf_tree_node_at_leaf(int nodes, int leaf);
+
 #endif

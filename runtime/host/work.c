@@ -2,6 +2,8 @@
  * Copies and reductions. The CPU does those within host memory, and the relay kernel all that touch
  * the GPU's, in its own time. Work waits for the earlier work that it collides with, and no other.
  */
+#include <string.h>
+
 #include "base/text.h"
 #include "runtime/host/steps.h"
 #include "runtime/reduce/reduce.h"
@@ -25,7 +27,7 @@ void cf_flow_combine(struct cf_flow *flow, const cf_combine *combine)
     if (queue && !await_ticket(flow, cf_queue_last_collision(queue, combine)))
         return;
     if (!queue || cf_queue_is_host_work(queue, combine)) {
-        (combine->sources == 0 ? cf_copy : cf_reduce)(combine);
+        (combine->sources == 0 ? cf_copy : cf_reduce_arrays)(combine);
         return;
     }
     for (uint64_t first = 0; first < combine->count;) {
@@ -37,9 +39,54 @@ void cf_flow_combine(struct cf_flow *flow, const cf_combine *combine)
 
 void cf_flow_copy(cf_flow *flow, void *to, const void *from, size_t bytes)
 {
-    if (to != from)
+    if (to == from || bytes == 0 || flow->failed_call)
+        return;
+    if (flow->queue)
         cf_flow_combine(flow,
                         &(cf_combine){.to = to, .first = from, .count = bytes, .own_index = -1});
+    else if ((uintptr_t)to - (uintptr_t)flow->call->recv.address < flow->streamed)
+        cf_copy_streaming(to, from, bytes);
+    else
+        memcpy(to, from, bytes);
+}
+
+void cf_flow_contribute(cf_flow *flow, void *to, const void *from, size_t bytes)
+{
+    cf_dtype dtype = flow->call->dtype;
+
+    if (flow->call->redop != CF_PREMUL_SUM) {
+        cf_flow_copy(flow, to, from, bytes);
+        return;
+    }
+    cf_flow_combine(flow, &(cf_combine){.to = to,
+                                        .first = from,
+                                        .own = from,
+                                        .count = bytes / cf_dtype_size(dtype),
+                                        .sources = 1,
+                                        .divisor = 1,
+                                        .to_type = (uint8_t)dtype,
+                                        .from_type = (uint8_t)dtype,
+                                        .redop = CF_PREMUL_SUM,
+                                        .factor = flow->factor});
+}
+
+static bool fetch_factor(struct cf_flow *flow)
+{
+    char *note = cf_flow_next_note(flow);
+    size_t size = cf_dtype_size(flow->call->dtype);
+
+    cf_flow_copy(flow, note, (void *)(uintptr_t)flow->call->factor, size);
+    if (!cf_flow_settle(flow))
+        return false;
+    flow->factor = 0;
+    memcpy(&flow->factor, note, size);
+    return true;
+}
+
+bool cf_flow_take_factor(struct cf_flow *flow)
+{
+    flow->factor = flow->call->factor;
+    return flow->call->factor_memory == CF_MEMORY_GPU ? fetch_factor(flow) : !flow->failed_call;
 }
 
 void cf_flow_copy_spread(struct cf_flow *flow, char *packed, char *buffer, const cf_spread *spread,
@@ -106,7 +153,9 @@ bool cf_flow_settle(struct cf_flow *flow)
 
 static cf_dtype wide_type(const struct cf_flow *flow)
 {
-    return flow->call->dtype == CF_F16 || flow->call->dtype == CF_BF16 ? CF_F32 : flow->call->dtype;
+    cf_dtype dtype = flow->call->dtype;
+
+    return dtype == CF_F16 || dtype == CF_BF16 || cf_is_f8(dtype) ? CF_F32 : dtype;
 }
 
 size_t cf_flow_wide_size(const struct cf_flow *flow)
@@ -114,39 +163,46 @@ size_t cf_flow_wide_size(const struct cf_flow *flow)
     return cf_dtype_size(wide_type(flow));
 }
 
-static cf_combine step_to(const struct cf_flow *flow, void *to, size_t count, bool last)
+static uint8_t type_after(const struct cf_flow *flow, bool is_last)
 {
-    return (cf_combine){
-        .to = to,
-        .count = count,
-        .divisor = last ? flow->shape.ranks : 1,
-        .to_type = (uint8_t)(last ? flow->call->dtype : wide_type(flow)),
-        .redop = (uint8_t)flow->call->redop,
-    };
+    return (uint8_t)(is_last ? flow->call->dtype : wide_type(flow));
 }
 
-cf_combine cf_flow_fold(const struct cf_flow *flow, void *to, const void *first, size_t stride,
+cf_combine cf_flow_fold(const struct cf_flow *flow, void *to, const void *first, ptrdiff_t stride,
                         size_t count)
 {
-    cf_combine step = step_to(flow, to, count, flow->shape.nodes == 1);
+    bool is_last = flow->shape.nodes == 1;
 
-    step.from_type = (uint8_t)flow->call->dtype;
-    step.sources = flow->shape.local_ranks;
-    step.first = first;
-    step.stride = (int64_t)stride;
-    step.own_index = -1;
-    return step;
+    return (cf_combine){
+        .to = to,
+        .first = first,
+        .stride = stride,
+        .count = count,
+        .sources = flow->shape.local_ranks,
+        .own_index = -1,
+        .divisor = is_last ? flow->shape.ranks : 1,
+        .to_type = type_after(flow, is_last),
+        .from_type = (uint8_t)flow->call->dtype,
+        .redop = (uint8_t)flow->call->redop,
+        .factor = flow->factor,
+    };
 }
 
 cf_combine cf_flow_pair(const struct cf_flow *flow, void *to, const void *own, const void *theirs,
                         size_t count, int link)
 {
-    cf_combine step = step_to(flow, to, count, link == flow->tree.rounds - 1);
+    bool is_last = link == flow->tree.rounds - 1;
 
-    step.from_type = (uint8_t)wide_type(flow);
-    step.sources = 2;
-    step.first = theirs;
-    step.own = own;
-    step.own_index = flow->layout->node > flow->tree.neighbours[link];
-    return step;
+    return (cf_combine){
+        .to = to,
+        .first = theirs,
+        .own = own,
+        .count = count,
+        .sources = 2,
+        .own_index = flow->layout->node > flow->tree.neighbours[link],
+        .divisor = is_last ? flow->shape.ranks : 1,
+        .to_type = type_after(flow, is_last),
+        .from_type = (uint8_t)wide_type(flow),
+        .redop = (uint8_t)(flow->call->redop == CF_PREMUL_SUM ? CF_SUM : flow->call->redop),
+    };
 }

@@ -202,7 +202,7 @@ cf_status cf_comm_init_env(const cf_comm_config *config, cf_comm **comm)
     attempt.own = cf_wishes_read(config, &attempt.wishes);
     if (!comm)
         attempt.own = cf_fail(CF_ERROR_ARGUMENT, "cf_comm_init_env: comm is NULL");
-    snprintf(attempt.message, sizeof attempt.message, "%s", cf_last_error());
+    cf_error_copy(attempt.message, sizeof attempt.message);
     status = cf_launch_detect(&scene, &attempt.launch);
     if (status != CF_OK)
         return status;

@@ -20,7 +20,7 @@ void cf_notice_write(int rank, int ranks, const struct cf_settings *settings, cf
         own = cf_id_create(settings, &id);
     notice->status = (int32_t)own;
     if (own != CF_OK)
-        snprintf(notice->message, sizeof notice->message, "%s", cf_last_error());
+        cf_error_copy(notice->message, sizeof notice->message);
     else if (rank == 0)
         cf_id_write(&id, &notice->id);
 }

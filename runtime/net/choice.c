@@ -68,7 +68,7 @@ static cf_status make_vote(const struct cf_job *job, const struct cf_network_pla
                                                 "install the -ib variant there");
     if (status == CF_ERROR_UNSUPPORTED) {
         vote->finding = LACKS_IB;
-        snprintf(reason, CF_MESSAGE_MAX, "%s", cf_last_error());
+        cf_error_copy(reason, CF_MESSAGE_MAX);
         return CF_OK;
     }
     if (status == CF_OK) {

@@ -1,5 +1,6 @@
 #include "runtime/net/network.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -33,7 +34,7 @@ static cf_status map_pool(struct cf_network *network, int links)
     return CF_OK;
 }
 
-static cf_status lay_out_links(struct cf_network *network, const struct cf_network_plan *plan)
+cf_status cf_network_lay_out(struct cf_network *network, const struct cf_network_plan *plan)
 {
     size_t ring_bytes = CF_SLOTS * plan->slot_bytes;
     cf_status status;
@@ -171,7 +172,7 @@ cf_status cf_network_open_on(struct cf_network *network, const struct cf_job *jo
     cf_status status;
 
     *network = (struct cf_network){0};
-    status = cf_bootstrap_agree(job->world, lay_out_links(network, plan));
+    status = cf_bootstrap_agree(job->world, cf_network_lay_out(network, plan));
     if (status != CF_OK)
         return status;
     network->transport = transport;
@@ -223,10 +224,34 @@ void cf_link_post(struct cf_network *network, struct cf_link *link, enum cf_spac
     link->posted++;
 }
 
+void cf_link_lend(struct cf_network *network, struct cf_link *link, const void *from, size_t bytes)
+{
+    if (network->transport->lend) {
+        network->transport->lend(network, link, from, bytes);
+        link->posted++;
+    } else {
+        memcpy(slot_of(network, link->out[CF_SPACE_HOST], link->posted), from, bytes);
+        cf_link_post(network, link, CF_SPACE_HOST, bytes);
+    }
+}
+
+void cf_link_land(struct cf_network *network, struct cf_link *link, void *to, size_t bytes)
+{
+    if (network->transport->land && !link->landing && link->arrived == link->released)
+        network->transport->land(network, link, to, bytes);
+}
+
+void cf_link_reclaim(struct cf_network *network, struct cf_link *link)
+{
+    if (network->transport->reclaim)
+        network->transport->reclaim(network, link);
+}
+
 void cf_link_release(struct cf_network *network, struct cf_link *link)
 {
     network->transport->release(network, link);
     link->released++;
+    link->landing = NULL;
 }
 
 void cf_network_poll(struct cf_network *network)

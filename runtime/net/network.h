@@ -20,7 +20,7 @@ enum cf_space {
     CF_SPACES
 };
 
-/* Message n lies in slot n % CF_SLOTS. Counts never wrap, and opening has raised them above 0. */
+/* Message n lies in slot n % CF_SLOTS. Counts never wrap; cf_network_open raises them. */
 struct cf_link {
     int peer;
     char *out[CF_SPACES];
@@ -30,6 +30,7 @@ struct cf_link {
     uint64_t arrived;          /* whole, and visible to the GPU too */
     uint64_t released;         /* by cf_link_release */
     uint32_t length[CF_SLOTS]; /* of the messages that have arrived; checked against slot_bytes */
+    char *landing;             /* if set, message number `released` goes here and not to its slot */
     /* Why the link carries nothing more, in static words. What had arrived is still good. */
     const char *lost;
 };
@@ -75,6 +76,18 @@ const char *cf_network_name(const struct cf_network *network);
 /* Sends message number link->posted, which the caller has filled in. It may raise `freed`. */
 void cf_link_post(struct cf_network *network, struct cf_link *link, enum cf_space space,
                   size_t bytes);
+
+/*
+ * Loans of host memory, which save a copy where the transport can use any. The first is
+ * cf_link_post for a message that lies at `from`; its slot must be free. The second offers a place
+ * for message number link->released, should that have `bytes`, and sets link->landing if it is
+ * taken.
+ */
+void cf_link_lend(struct cf_network *network, struct cf_link *link, const void *from, size_t bytes);
+void cf_link_land(struct cf_network *network, struct cf_link *link, void *to, size_t bytes);
+
+/* Ends all loans, by moving what is still under way to the slots. */
+void cf_link_reclaim(struct cf_network *network, struct cf_link *link);
 
 /* Hands back the slot of message number link->released. */
 void cf_link_release(struct cf_network *network, struct cf_link *link);

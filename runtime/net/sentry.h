@@ -20,6 +20,13 @@ struct cf_sentry;
 cf_status cf_sentry_start(const struct cf_job *job, const int *peers, int count,
                           struct cf_alarm *alarm, const uint64_t *told, struct cf_sentry **sentry);
 
+/*
+ * Has all sentries of this process pass their alarms on now, from any thread. A program that learns
+ * of an error may exit at once, and the other nodes would then take those sentries' ranks for the
+ * cause.
+ */
+void cf_sentries_tell(void);
+
 /* Passes the alarm on a last time, says goodbye and ends the thread. NULL is ignored. */
 void cf_sentry_stop(struct cf_sentry *sentry);
 

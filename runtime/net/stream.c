@@ -29,7 +29,7 @@ bool cf_stream_discard(int socket)
     return true;
 }
 
-static bool has_unacknowledged(int socket)
+bool cf_stream_has_unacknowledged(int socket)
 {
     int bytes = 0;
 
@@ -38,7 +38,7 @@ static bool has_unacknowledged(int socket)
 
 void cf_stream_close(int socket, const struct cf_wait *wait)
 {
-    while (cf_stream_discard(socket) && has_unacknowledged(socket) && cf_wait_pause(wait))
+    while (cf_stream_discard(socket) && cf_stream_has_unacknowledged(socket) && cf_wait_pause(wait))
         ;
     cf_fork_close(socket);
 }

@@ -18,6 +18,9 @@ bool cf_stream_await(struct pollfd *fds, int count, uint64_t ns);
 /* Throws away what has arrived, up to a limit. False once the connection has ended. */
 bool cf_stream_discard(int socket);
 
+/* Whether the peer's kernel still lacks some of what was sent. */
+bool cf_stream_has_unacknowledged(int socket);
+
 /*
  * Closes the socket once the peer's kernel has all that was sent, or time is up. A plain close
  * would reset a connection with unread input, and so drop what is still on its way out.

@@ -19,13 +19,15 @@
 struct connection {
     int socket;
 
-    uint64_t queued;           /* messages from link->freed up to this one are still to be sent */
-    uint32_t header[CF_SLOTS]; /* their lengths */
-    size_t sent;               /* bytes of the first of them, with its header */
-    bool is_deaf;              /* the peer takes nothing more, but what it sent may be unread */
+    uint64_t queued;            /* messages from link->freed up to this one are still to be sent */
+    uint32_t header[CF_SLOTS];  /* their lengths */
+    const char *body[CF_SLOTS]; /* in their slots, or lent */
+    size_t sent;                /* bytes of the first of them, with its header */
+    bool is_deaf;               /* the peer takes nothing more, but what it sent may be unread */
 
     size_t expected; /* the length of message link->arrived, or 0 until its header is in */
-    size_t received; /* bytes of it that are in its slot */
+    size_t received; /* bytes of it that are in place */
+    size_t landing_bytes;
 
     /*
      * Where a message ends is not known before its header is read, so each read runs on into this
@@ -47,6 +49,14 @@ static char *slot_of(const struct cf_network *network, char *ring, uint64_t mess
     return ring + message % CF_SLOTS * network->slot_bytes;
 }
 
+/* Of the message that is coming in. */
+static char *place_of(const struct cf_network *network, const struct cf_link *link)
+{
+    if (link->landing && link->arrived == link->released)
+        return link->landing;
+    return slot_of(network, link->in[CF_SPACE_HOST], link->arrived);
+}
+
 static bool wants_to_send(const struct cf_link *link, const struct connection *connection)
 {
     return !link->lost && link->freed < connection->queued;
@@ -58,8 +68,8 @@ static bool has_room(const struct cf_link *link)
 }
 
 /* Describes all that is still to be sent, in at most 2 * CF_SLOTS parts. */
-static size_t list_unsent(const struct cf_network *network, const struct cf_link *link,
-                          struct connection *connection, struct iovec *parts)
+static size_t list_unsent(const struct cf_link *link, struct connection *connection,
+                          struct iovec *parts)
 {
     size_t skip = connection->sent;
     size_t count = 0;
@@ -70,10 +80,24 @@ static size_t list_unsent(const struct cf_network *network, const struct cf_link
 
         if (skip < HEADER_BYTES)
             parts[count++] = (struct iovec){(char *)header + skip, HEADER_BYTES - skip};
-        parts[count++] = (struct iovec){slot_of(network, link->out[CF_SPACE_HOST], message) + done,
-                                        *header - done};
+        parts[count++] =
+            (struct iovec){(char *)connection->body[message % CF_SLOTS] + done, *header - done};
     }
     return count;
+}
+
+/* Copies the lent messages that have yet to leave into their slots. */
+static void take_back_loans(const struct cf_network *network, struct cf_link *link)
+{
+    struct connection *connection = connection_of(network, link);
+
+    for (uint64_t message = link->freed; message < connection->queued; message++) {
+        const char **body = &connection->body[message % CF_SLOTS];
+        char *slot = slot_of(network, link->out[CF_SPACE_HOST], message);
+
+        if (*body != slot)
+            *body = memcpy(slot, *body, connection->header[message % CF_SLOTS]);
+    }
 }
 
 static void transmit(const struct cf_network *network, struct cf_link *link)
@@ -85,8 +109,16 @@ static void transmit(const struct cf_network *network, struct cf_link *link)
 
     if (!wants_to_send(link, connection))
         return;
-    unsent.msg_iovlen = list_unsent(network, link, connection, parts);
+    unsent.msg_iovlen = list_unsent(link, connection, parts);
     sent = connection->is_deaf ? -1 : sendmsg(connection->socket, &unsent, MSG_NOSIGNAL);
+    /*
+     * The kernel only returns EFAULT for lent memory that it cannot reach. Copying it instead
+     * raises the signal that any other use would, which ends the program or lets it map the page.
+     */
+    if (sent < 0 && !connection->is_deaf && errno == EFAULT) {
+        take_back_loans(network, link);
+        return;
+    }
     if (sent < 0) {
         /* The link is not lost before its input has been read. Till then, output is dropped. */
         connection->is_deaf = connection->is_deaf || !cf_stream_is_busy();
@@ -133,11 +165,13 @@ static void unpack(const struct cf_network *network, struct cf_link *link)
             connection->expected = cf_read_u32(next);
             if (connection->expected == 0 || connection->expected > network->slot_bytes)
                 link->lost = "a message of an impossible length arrived";
+            else if (link->arrived == link->released &&
+                     connection->expected != connection->landing_bytes)
+                link->landing = NULL;
         } else {
             bytes =
                 cf_smaller(bytes_ahead(connection), connection->expected - connection->received);
-            memcpy(slot_of(network, link->in[CF_SPACE_HOST], link->arrived) + connection->received,
-                   next, bytes);
+            memcpy(place_of(network, link) + connection->received, next, bytes);
             count_received(link, connection, bytes);
         }
         connection->ahead_start += bytes;
@@ -157,10 +191,9 @@ static bool read_once(const struct cf_network *network, struct cf_link *link)
     struct connection *connection = connection_of(network, link);
     size_t kept = bytes_ahead(connection);
     size_t missing = connection->expected - connection->received;
-    struct iovec parts[] = {
-        {slot_of(network, link->in[CF_SPACE_HOST], link->arrived) + connection->received, missing},
-        {connection->ahead + kept, AHEAD_BYTES - kept}};
-    size_t into_slot;
+    struct iovec parts[] = {{place_of(network, link) + connection->received, missing},
+                            {connection->ahead + kept, AHEAD_BYTES - kept}};
+    size_t into_place;
     ssize_t got;
 
     memmove(connection->ahead, connection->ahead + connection->ahead_start, kept);
@@ -169,21 +202,30 @@ static bool read_once(const struct cf_network *network, struct cf_link *link)
     got = missing
               ? recvmsg(connection->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0)
               : recv(connection->socket, parts[1].iov_base, parts[1].iov_len, 0);
+    if (got < 0 && errno == EFAULT) {
+        /* As in transmit. The bytes are still in the socket, and will overwrite these. */
+        memset(parts[0].iov_base, 0, missing);
+        return false;
+    }
     if (got <= 0) {
         if (got == 0 || !cf_stream_is_busy())
             link->lost = why_ended(got);
         return false;
     }
-    into_slot = cf_smaller((size_t)got, missing);
-    count_received(link, connection, into_slot);
-    connection->ahead_end += (size_t)got - into_slot;
+    into_place = cf_smaller((size_t)got, missing);
+    count_received(link, connection, into_place);
+    connection->ahead_end += (size_t)got - into_place;
     unpack(network, link);
     return connection->ahead_end == AHEAD_BYTES;
 }
 
+/* Stops after a message: that is best used while it is in the cache, and the next may get a
+ * landing. */
 static void receive(const struct cf_network *network, struct cf_link *link)
 {
-    while (has_room(link) && read_once(network, link))
+    uint64_t arrived = link->arrived;
+
+    while (has_room(link) && read_once(network, link) && link->arrived == arrived)
         ;
 }
 
@@ -232,15 +274,44 @@ static void tcp_sleep(struct cf_network *network, uint64_t ns)
     cf_stream_await(fds, network->link_count, ns);
 }
 
-static void tcp_post(struct cf_network *network, struct cf_link *link, enum cf_space space,
+static void tcp_lend(struct cf_network *network, struct cf_link *link, const void *from,
                      size_t bytes)
 {
     struct connection *connection = connection_of(network, link);
 
-    (void)space;
     connection->header[link->posted % CF_SLOTS] = (uint32_t)bytes;
+    connection->body[link->posted % CF_SLOTS] = from;
     connection->queued = link->posted + 1;
     transmit(network, link);
+}
+
+static void tcp_post(struct cf_network *network, struct cf_link *link, enum cf_space space,
+                     size_t bytes)
+{
+    (void)space;
+    tcp_lend(network, link, slot_of(network, link->out[CF_SPACE_HOST], link->posted), bytes);
+}
+
+static void tcp_land(struct cf_network *network, struct cf_link *link, void *to, size_t bytes)
+{
+    struct connection *connection = connection_of(network, link);
+
+    if (connection->expected != 0 && connection->expected != bytes)
+        return;
+    memcpy(to, place_of(network, link), connection->received);
+    link->landing = to;
+    connection->landing_bytes = bytes;
+}
+
+static void tcp_reclaim(struct cf_network *network, struct cf_link *link)
+{
+    struct connection *connection = connection_of(network, link);
+
+    take_back_loans(network, link);
+    if (link->landing)
+        memcpy(slot_of(network, link->in[CF_SPACE_HOST], link->released), link->landing,
+               link->arrived > link->released ? connection->landing_bytes : connection->received);
+    link->landing = NULL;
 }
 
 /* The sender need not be told: the next poll reads on, and TCP's window does the rest. */
@@ -311,12 +382,67 @@ static void tcp_close(struct cf_network *network)
     network->state = NULL;
 }
 
+static cf_status tcp_prepare(struct cf_network *network, void *shared, unsigned char *card)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+
+    (void)shared;
+    memset(card, 0, CF_CARD_BYTES);
+    if (!connection)
+        return cf_fail_memory();
+    connection->socket = -1;
+    network->state = connection;
+    return CF_OK;
+}
+
+static void tcp_adopt(struct cf_network *network, int socket)
+{
+    connection_of(network, network->links)->socket = socket;
+}
+
+static bool tcp_watch(struct cf_network *network, struct pollfd *fd)
+{
+    *fd = interest_of(network, network->links);
+    return !can_unpack(network->links, network->state);
+}
+
+static bool tcp_wind_down(struct cf_network *network)
+{
+    int socket = connection_of(network, network->links)->socket;
+
+    if (!cf_stream_discard(socket))
+        return true;
+    transmit(network, network->links);
+    return tcp_is_flushed(network) && !cf_stream_has_unacknowledged(socket);
+}
+
+static void tcp_drop(struct cf_network *network)
+{
+    struct connection *connection = network->state;
+
+    if (connection->socket >= 0)
+        cf_fork_close(connection->socket);
+    free(connection);
+}
+
+static const struct cf_on_demand on_demand = {
+    .prepare = tcp_prepare,
+    .adopt = tcp_adopt,
+    .watch = tcp_watch,
+    .wind_down = tcp_wind_down,
+    .drop = tcp_drop,
+};
+
 const struct cf_transport cf_tcp_transport = {
     .name = "tcp",
+    .on_demand = &on_demand,
     .open = tcp_open,
     .close = tcp_close,
     .post = tcp_post,
     .release = tcp_release,
+    .lend = tcp_lend,
+    .land = tcp_land,
+    .reclaim = tcp_reclaim,
     .hang_up = tcp_hang_up,
     .poll = tcp_poll,
     .is_flushed = tcp_is_flushed,

@@ -1,4 +1,4 @@
-set(sources avx2.c avx512.c copy.c neon.c plain.c reduce.c)
+set(sources avx2.c avx512.c copy.c f8.c neon.c plain.c reduce.c tiles.c)
 target_sources(cf_runtime PRIVATE ${sources})
 
 # These come after a packager's flags, and so undo -ffast-math and its parts. Unoptimised, the

@@ -28,3 +28,46 @@ void cf_copy(const cf_combine *copy)
     else
         copy_blocks(copy, copy->block);
 }
+
+#if defined(__x86_64__)
+
+#include <emmintrin.h>
+
+enum {
+    LINE = 64,
+    /* Below this, waiting for the stores to drain costs more than they save. */
+    STREAM_MIN = 4096,
+    AHEAD = 2048
+};
+
+void cf_copy_streaming(void *to, const void *from, size_t bytes)
+{
+    size_t at = -(uintptr_t)to % LINE;
+    const char *source = from;
+    char *target = to;
+
+    if (bytes < STREAM_MIN) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    memcpy(to, from, at);
+    for (; bytes - at >= LINE; at += LINE) {
+        if (bytes - at > AHEAD)
+            __builtin_prefetch(source + at + AHEAD, 0, 2);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < LINE; i += sizeof(__m128i))
+            _mm_stream_si128((__m128i *)(target + at + i),
+                             _mm_loadu_si128((const __m128i *)(source + at + i)));
+    }
+    memcpy(target + at, source + at, bytes - at);
+    _mm_sfence();
+}
+
+#else
+
+void cf_copy_streaming(void *to, const void *from, size_t bytes)
+{
+    memcpy(to, from, bytes);
+}
+
+#endif

@@ -20,13 +20,15 @@ const char *cf_flavour_name(cf_flavour flavour);
 /* Whether the CPU has it, and the kernel saves its registers. Slow: a hypervisor may be asked. */
 bool cf_flavour_is_usable(cf_flavour flavour);
 
-/* cf_reduce with a given usable flavour. */
+/* cf_reduce_arrays with a given usable flavour. */
 void cf_reduce_as(cf_flavour flavour, const cf_combine *combine);
 
-/* These count on the default floating-point modes. */
-void cf_reduce_plain(const cf_combine *combine);
-void cf_reduce_neon(const cf_combine *combine);
-void cf_reduce_avx2(const cf_combine *combine);
-void cf_reduce_avx512(const cf_combine *combine);
+/* A flavour's loops. They count on the default floating-point modes, as does all below. */
+typedef void cf_loops(const cf_combine *combine);
+cf_loops cf_reduce_plain, cf_reduce_neon, cf_reduce_avx2, cf_reduce_avx512;
+
+/* What the loops lack, a tile at a time. The first adds 8-bit floats, the second also factors. */
+void cf_reduce_converting(cf_loops *loops, const cf_combine *combine);
+void cf_reduce_multiplying(cf_loops *loops, const cf_combine *combine);
 
 #endif

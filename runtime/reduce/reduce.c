@@ -86,7 +86,7 @@ bool cf_flavour_is_usable(cf_flavour flavour)
 #error "the runtime needs x86_64 or aarch64"
 #endif
 
-static void (*const loops[CF_FLAVOURS])(const cf_combine *) = {
+static cf_loops *const loops[CF_FLAVOURS] = {
     [CF_FLAVOUR_PLAIN] = cf_reduce_plain,
 #if defined(__x86_64__)
     [CF_FLAVOUR_AVX2] = cf_reduce_avx2,
@@ -125,12 +125,15 @@ void cf_reduce_as(cf_flavour flavour, const cf_combine *combine)
 
     if (unusual)
         set_modes(DEFAULT_MODES);
-    loops[flavour](combine);
+    if (combine->redop == CF_PREMUL_SUM)
+        cf_reduce_multiplying(loops[flavour], combine);
+    else
+        cf_reduce_converting(loops[flavour], combine);
     if (unusual)
         set_modes(modes);
 }
 
-void cf_reduce(const cf_combine *combine)
+void cf_reduce_arrays(const cf_combine *combine)
 {
     cf_reduce_as(best_flavour(), combine);
 }

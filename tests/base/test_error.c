@@ -33,6 +33,17 @@ TEST(a_long_message_is_cut)
     assert_int_equal(strlen(cf_last_error()), CF_MESSAGE_MAX - 1);
 }
 
+TEST(a_copy_is_cut_to_its_buffer)
+{
+    char buffer[8] = "1234567";
+
+    cf_error_set("abcdef");
+    cf_error_copy(buffer, 4);
+    assert_memory_equal(buffer, "abc\000567", sizeof buffer);
+    cf_error_copy(buffer, sizeof buffer);
+    assert_string_equal(buffer, "abcdef");
+}
+
 static void *fail_elsewhere(void *unused)
 {
     cf_error_set("another thread");
@@ -80,6 +91,7 @@ int main(void)
         cmocka_unit_test(a_message_can_wrap_the_last_one),
         cmocka_unit_test(errno_is_appended_and_kept),
         cmocka_unit_test(a_long_message_is_cut),
+        cmocka_unit_test(a_copy_is_cut_to_its_buffer),
         cmocka_unit_test(each_thread_has_its_own_message),
         cmocka_unit_test(every_status_has_its_own_words),
         cmocka_unit_test(the_log_shows_its_level_and_those_above),

@@ -6,13 +6,15 @@ add_library(cf_test_meeting STATIC meeting.c)
 target_link_libraries(cf_test_meeting PUBLIC cf_test_ranks)
 
 foreach(name IN ITEMS dial join network steps strays)
-    cf_add_unit_test(bootstrap_${name} SOURCES test_${name}.c LIBRARIES cf_test_meeting TIMEOUT 180)
+    cf_add_unit_test(bootstrap_${name} SOURCES test_${name}.c LIBRARIES cf_test_meeting TIMEOUT 180
+        LABELS sanitized)
 endforeach()
 set_tests_properties(bootstrap_network PROPERTIES SKIP_RETURN_CODE 77)
 
 # A rank of another release.
 file(GLOB sources "${PROJECT_SOURCE_DIR}/runtime/bootstrap/*.c")
-add_library(cf_other_bootstrap STATIC ${sources} "${PROJECT_SOURCE_DIR}/runtime/wait.c")
+add_library(cf_other_bootstrap STATIC ${sources} "${PROJECT_SOURCE_DIR}/runtime/wait.c"
+    "${PROJECT_SOURCE_DIR}/runtime/fork.c")
 target_include_directories(cf_other_bootstrap PUBLIC ${CF_PUBLIC_INCLUDE_DIRS})
 target_compile_definitions(cf_other_bootstrap PUBLIC CF_WIRE_VERSION=77)
 target_link_libraries(cf_other_bootstrap PUBLIC cf_base cf_generated_headers pthread)

@@ -53,18 +53,51 @@ static void an_id_and_a_lone_rank_hold_no_socket(void **state)
     expect_meeting(1, CF_OK, "");
 }
 
-static void the_ids_port_is_kept_for_rank_0(void **state)
+static bool is_kept(const struct cf_address *address)
 {
     union cf_sockaddr raw;
-    socklen_t length;
+    socklen_t length = cf_address_to(address, &raw);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
+    bool is_refused = fd >= 0 && bind(fd, &raw.any, length) != 0 && errno == EADDRINUSE;
+
+    cf_fd_close(&fd);
+    return is_refused;
+}
+
+static void the_ids_port_is_kept_for_rank_0(void **state)
+{
+    (void)state;
+    meeting_plan("01");
+    assert_true(is_kept(&guests[0].id.address));
+    expect_meeting(2, CF_OK, "");
+}
+
+static void an_old_ids_port_is_kept_while_it_is_reserved(void **state)
+{
+    struct cf_address *address = &guests[0].id.address;
+    cf_unique_id id;
+    int listener;
+    int descriptor;
 
     (void)state;
     meeting_plan("01");
-    length = cf_address_to(&guests[0].id.address, &raw);
-    assert_true(fd >= 0 && bind(fd, &raw.any, length) != 0 && errno == EADDRINUSE);
-    cf_fd_close(&fd);
+    /* A port that nothing has called is as free as an id's after its minute. */
+    address->port = 0;
+    listener = cf_tcp_listen(address);
+    guests[1].id = guests[0].id;
+    cf_id_write(&guests[0].id, &id);
+    assert_int_equal(cf_unique_id_reserve(&id, &descriptor), CF_ERROR_SYSTEM);
+    assert_int_equal(descriptor, -1);
+    cf_fd_close(&listener);
+    assert_false(is_kept(address));
+
+    assert_int_equal(cf_unique_id_reserve(&id, &descriptor), CF_OK);
+    assert_true(is_kept(address));
     expect_meeting(2, CF_OK, "");
+    cf_fd_close(&descriptor);
+
+    assert_int_equal(cf_unique_id_reserve(&id, NULL), CF_ERROR_ARGUMENT);
+    assert_int_equal(cf_unique_id_reserve(&(cf_unique_id){0}, &descriptor), CF_ERROR_ARGUMENT);
 }
 
 static void missing_ranks_are_listed_when_the_first_gives_up(void **state)
@@ -188,6 +221,28 @@ static void the_hub_raises_its_limit_or_says_what_it_needs(void **state)
                  "limit is 40: raise it with ulimit -n");
 }
 
+static void leave_rank_1_one_descriptor(int rank, struct cf_settings *settings, void *context)
+{
+    (void)settings;
+    (void)context;
+    if (rank == 1) {
+        int first_free = dup(STDERR_FILENO);
+        rlim_t limit = (rlim_t)first_free + 1;
+
+        cf_fd_close(&first_free);
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, limit});
+    }
+}
+
+static void a_rank_with_one_descriptor_uses_it_to_tell_the_others(void **state)
+{
+    struct job_plan plan = {
+        .ranks = 3, .per_node = 3, .kind = RANK_PROCESSES, .adjust = leave_rank_1_one_descriptor};
+
+    (void)state;
+    ranks_expect(job_run(&plan), plan.ranks, CF_ERROR_SYSTEM, "raise it with ulimit -n");
+}
+
 /* Returns its exit status, or -1. */
 static int run_other_rank(char **arguments, const struct cf_id *id, void *output, size_t size)
 {
@@ -250,6 +305,7 @@ int main(void)
         cmocka_unit_test(only_other_nodes_use_tcp),
         cmocka_unit_test(an_id_and_a_lone_rank_hold_no_socket),
         cmocka_unit_test(the_ids_port_is_kept_for_rank_0),
+        cmocka_unit_test(an_old_ids_port_is_kept_while_it_is_reserved),
         cmocka_unit_test(missing_ranks_are_listed_when_the_first_gives_up),
         cmocka_unit_test(a_missing_hub_is_named_with_its_address),
         cmocka_unit_test(the_cancel_word_ends_any_wait),
@@ -257,6 +313,7 @@ int main(void)
         cmocka_unit_test(an_unknown_interface_is_reported_to_all),
         cmocka_unit_test(a_taken_port_matters_only_across_nodes),
         cmocka_unit_test(the_hub_raises_its_limit_or_says_what_it_needs),
+        cmocka_unit_test(a_rank_with_one_descriptor_uses_it_to_tell_the_others),
         cmocka_unit_test(another_wire_version_fails_every_rank),
     };
 

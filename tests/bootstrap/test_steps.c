@@ -153,6 +153,41 @@ static void a_node_names_ranks_as_the_job_does(void **state)
     ranks_expect(results + 3, 3, CF_ERROR_DRIVER, "rank 4 (node1): no GPU");
 }
 
+static int orphans[2]; /* a pipe, whose end ends them */
+
+static cf_status fork_and_die(const struct cf_job *job, void *victim)
+{
+    struct cf_bootstrap node;
+    cf_status status = cf_bootstrap_join_node(&node, job->world, job->layout, job->world->patience);
+    char none;
+
+    if (status == CF_OK && node.rank == *(int *)victim) {
+        if (fork() == 0 && close(orphans[1]) == 0)
+            _exit(read(orphans[0], &none, 1) != 0);
+        _exit(1);
+    }
+    status = cf_bootstrap_agree(&node, status);
+    cf_bootstrap_close(&node);
+    return status;
+}
+
+static void a_child_hides_no_death_from_the_node(void **state)
+{
+    (void)state;
+    for (int victim = 0; victim < 2; victim++) {
+        struct job_plan plan = {3, .kind = RANK_PROCESSES, .timeout = 20, .body = fork_and_die,
+                                .context = &victim};
+        const struct rank_result *results;
+
+        assert_int_equal(pipe(orphans), 0);
+        results = job_run(&plan);
+        close(orphans[0]);
+        close(orphans[1]);
+        ranks_expect(results + 2, 1, CF_ERROR_PEER,
+                     victim ? "rank 1 (node0) has exited" : "rank 0 (node0) has exited");
+    }
+}
+
 static void expect_meeting(cf_status (*then)(const struct cf_job *), cf_status status,
                            const char *text)
 {
@@ -309,6 +344,7 @@ int main(void)
         cmocka_unit_test(each_rank_gets_the_data_that_it_wants),
         cmocka_unit_test(nodes_are_numbered_by_their_lowest_ranks),
         cmocka_unit_test(a_node_names_ranks_as_the_job_does),
+        cmocka_unit_test(a_child_hides_no_death_from_the_node),
         cmocka_unit_test(the_first_error_is_everyones),
         cmocka_unit_test(a_rank_that_has_gone_is_named),
         cmocka_unit_test(lengths_and_ranks_from_the_wire_are_checked),

@@ -65,10 +65,11 @@ def test_strays_at_every_listener_neither_stall_init_nor_get_a_word(lab):
     for families in (first, [family for each in others for family in each]):
         assert set(families) == {socket.AF_UNIX, socket.AF_INET}
     check(ranks)
+    # The door for links on demand outlasts init, and is served only when a rank needs a link.
+    finish(ranks)
     for stray in strays:
         with contextlib.suppress(ConnectionResetError):
             assert stray.recv(1) == b""
-    finish(ranks)
 
 
 def wait_without(lab, absent):

@@ -8,7 +8,7 @@ import pytest
 from cluster.jobs import HERE, bench, check, finish, joined, pretend, sockets_of
 
 
-@pytest.mark.parametrize("op", ["allreduce", "scatter", "gather"])
+@pytest.mark.parametrize("op", ["allreduce", "scatter", "gather", "allgather", "reduce_scatter"])
 def test_64_ranks_on_16_nodes(op):
     rows = bench(HERE, op, "--ranks=64", "--nodes=16", "--min=256", "--max=1M", "--factor=4096")
     assert [(row["bytes"], row["ranks"], row["transport"]) for row in rows] == [
@@ -18,18 +18,20 @@ def test_64_ranks_on_16_nodes(op):
 
 
 @pytest.mark.parametrize(("nodes", "each", "links"), [(16, 4, 4), (23, 1, 5)])
-def test_ranks_hold_few_sockets_and_none_listens(lab, nodes, each, links):
+def test_ranks_hold_few_sockets_and_one_port(lab, nodes, each, links):
     layout = [rank % nodes for rank in range(nodes * each)]
     ranks = lab.start_job(pretend(*layout))
     assert joined(ranks) == ("tcp", layout)
     check(ranks, [3, 20_001])
     for number, rank in enumerate(ranks):
-        held = sockets_of(rank.pid).values()
+        sockets = sockets_of(rank.pid).values()
+        held = [one for one in sockets if not one.listens]
         unix = sum(one.family == socket.AF_UNIX for one in held)
         is_first = number < nodes  # it also has the sentry's connections, and the node's hub
         assert 0 < len(held) - unix <= (2 * links if is_first else links)
         assert unix == (each - 1 if is_first else 1)
-        assert not any(one.listens for one in held)
+        # For the links that sends make on demand.
+        assert [one.address[0] for one in sockets if one.listens] == ["127.0.0.1"]
     finish(ranks)
 
 

@@ -7,5 +7,5 @@ set_target_properties(doctor_program
     PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
 foreach(name IN ITEMS choice job report)
-    cf_add_pytest(test_${name}.py TIMEOUT 300)
+    cf_add_pytest(test_${name}.py TIMEOUT 300 LABELS sanitized)
 endforeach()

@@ -64,9 +64,9 @@ class Node:
         write(self.path("/sys/module/nvidia/version"), f"{version}\n")
         return self.pci_gpu()
 
-    def pci_gpu(self):
+    def pci_gpu(self, address="0000:1a:00.0"):
         alias = "pci:v000010DEd00002330sv000010DEsd000016C1bc03sc02i00\n"
-        write(self.path("/sys/bus/pci/devices/0000:1a:00.0/modalias"), alias)
+        write(self.path(f"/sys/bus/pci/devices/{address}/modalias"), alias)
         return self
 
     def driver(self, folder, version, branches=None):

@@ -47,6 +47,14 @@ def test_a_login_node_is_fine(node):
     assert node.report(CF_TEST_FAULT="init 100")["gpus"] == []
 
 
+@pytest.mark.parametrize("fault", ["init 34", "init 999"])
+def test_a_libcuda_that_does_not_start_matters_only_with_a_gpu(node, fault):
+    node.driver(SYSTEM_FOLDER, NEW).cache(SYSTEM_FOLDER)
+    assert "does not start" in node.report(CF_TEST_FAULT=fault)["notes"][0]
+    node.report(status=1, CF_TEST_FAULT=fault, COLLFORGE_LIBCUDA=f"{SYSTEM_FOLDER}/libcuda.so.1")
+    node.pci_gpu().report(status=1, CF_TEST_FAULT=fault)
+
+
 def test_a_good_node(node):
     node.system(OLD).compat()
     report = node.report(CF_TEST_GPUS=2)
@@ -118,6 +126,12 @@ def test_gpus_that_lie_idle(node):
     assert "must ask for GPUs" in node.kernel(NEW).report(status=1)["problems"][0]
     assert "hides all GPUs" in node.report(CUDA_VISIBLE_DEVICES="")["notes"][0]
     assert node.fit()[0] > 0
+
+
+def test_a_gpu_that_the_driver_does_not_show(node):
+    node.system(NEW).pci_gpu("0000:2a:00.0")
+    assert "has 2 NVIDIA GPUs and this process sees 1" in node.report()["notes"][0]
+    assert node.report(CF_TEST_GPUS=2)["notes"] == []
 
 
 def test_an_adapter_that_the_variant_cannot_use(node):

@@ -78,6 +78,8 @@ static void expect_lasting(struct player *player, const struct order *order, cf_
                            cf_status wanted, const char *text)
 {
     player_expect(player, status, wanted, text);
+    if (player->test->fault->hasty)
+        _exit(0);
     CHECK(player, player_call(player, order) == wanted, "the error did not last: %s",
           cf_comm_error(player->comm));
 }
@@ -168,14 +170,6 @@ static void *abort_soon(void *argument)
     return NULL;
 }
 
-static pthread_t start_thread(struct player *player, void *(*body)(void *))
-{
-    pthread_t thread;
-
-    CHECK(player, pthread_create(&thread, NULL, body, player) == 0, "cannot start a thread");
-    return thread;
-}
-
 void dies_during_slow(struct player *player)
 {
     struct order order;
@@ -184,7 +178,7 @@ void dies_during_slow(struct player *player)
     player_join(player);
     order = prepare_large(player);
     if (player->is_victim)
-        pthread_detach(start_thread(player, die_soon));
+        pthread_detach(player_start_thread(player, die_soon, player));
     hang_back(player, player->ranks - 2);
     status = player_call(player, &order);
     CHECK(player, !player->is_victim, "the call ended early: %s", cf_comm_error(player->comm));
@@ -260,29 +254,56 @@ void child_destroys(struct player *player)
     player_call_well(player, CF_ALLREDUCE, LARGE);
 }
 
-/* Init has the same timeout, which a busy machine may miss. Returns the one that sufficed. */
-static int join_impatiently(struct player *player)
+static bool holds_for_all(const struct player *player, bool holds)
+{
+    int before = player->board->objections;
+
+    player_barrier(player);
+    player->board->objections += !holds;
+    player_barrier(player);
+    return player->board->objections == before;
+}
+
+static bool large_call_fits(struct player *player, double seconds)
+{
+    struct order order = prepare_large(player);
+    double end = cf_now() + seconds;
+
+    return holds_for_all(player, player_call(player, &order) == CF_OK && cf_now() < end);
+}
+
+/*
+ * Returns a timeout that sufficed for init, which a busy machine may miss. If `moves_data`, a whole
+ * call also fits well within it: a rank that is still moving data when it ends is rightly named.
+ */
+static int join_impatiently(struct player *player, bool moves_data)
 {
     for (int timeout = SHORT_TIMEOUT;; timeout *= 2) {
-        int failures = player->board->failed_joins;
-        cf_status status = player_try_join(player, timeout);
-
-        CHECK(player, status == CF_OK || timeout < LONG_TIMEOUT / 2, "init: %s", cf_last_error());
-        player->board->failed_joins += status != CF_OK;
-        player_barrier(player);
-        if (player->board->failed_joins == failures)
+        if (holds_for_all(player, player_try_join(player, timeout) == CF_OK) &&
+            (!moves_data || large_call_fits(player, timeout / 2.0)))
             return timeout;
+        CHECK(player, timeout < LONG_TIMEOUT / 2, "too slow for a timeout of %d s. %s", timeout,
+              cf_comm_error(player->comm));
         cf_comm_destroy(player->comm);
         player->comm = NULL;
     }
 }
 
+static struct order prepare_to_time_out(struct player *player)
+{
+    struct order order = prepare_large(player);
+
+    if (!player->is_victim)
+        player_start_pulse(player);
+    return order;
+}
+
 void stops(struct player *player)
 {
     const struct place *place = &player->test->place;
-    int timeout = join_impatiently(player);
+    int timeout = join_impatiently(player, false);
     double earliest = cf_now() + timeout;
-    struct order order = prepare_large(player);
+    struct order order = prepare_to_time_out(player);
 
     if (player->is_victim) {
         /* It is continued once the others have gone. */
@@ -291,14 +312,38 @@ void stops(struct player *player)
         return;
     }
     player_await(&player->board->victim_is_out);
-    /* Whoever gives up first names the rank that it waits for, and that must be no live one. */
-    if (place->nodes[player->rank] == place->nodes[place->victim])
-        player_mark(player, cf_now() + timeout);
-    else
+    /* The first to give up then waits for a live rank, and must still name the victim. */
+    if (place->nodes[player->rank] == place->nodes[place->victim] && !player->is_bystander)
         cf_sleep(timeout / 2.0);
+    else
+        player_mark(player, cf_now() + timeout);
     expect_lasting(player, &order, player_call(player, &order), CF_ERROR_TIMEOUT,
                    "timed out waiting for");
     CHECK(player, cf_now() >= earliest, "gave up before the timeout");
+}
+
+static void stop_in_trap(int signal)
+{
+    (void)signal;
+    raise(SIGSTOP);
+    mprotect(trap.page, trap.bytes, PROT_READ | PROT_WRITE);
+}
+
+/* All others are left waiting at about the same time, and most of them for each other. */
+void stops_during(struct player *player)
+{
+    int timeout = join_impatiently(player, true);
+    struct order order = prepare_to_time_out(player);
+    cf_status status;
+
+    if (player->is_victim)
+        set_trap(player, player->send + LARGE * sizeof(int32_t) / 8 * 7, stop_in_trap);
+    player_mark(player, cf_now() + timeout);
+    status = player_call(player, &order);
+    if (player->is_victim)
+        CHECK(player, status != CF_OK, "a call succeeded with no peers");
+    else
+        expect_lasting(player, &order, status, CF_ERROR_TIMEOUT, "timed out waiting for");
 }
 
 void is_slow(struct player *player)
@@ -317,7 +362,7 @@ void aborts(struct player *player)
     player_join(player);
     order = prepare_large(player);
     if (player->is_victim)
-        thread = start_thread(player, abort_soon);
+        thread = player_start_thread(player, abort_soon, player);
     hang_back(player, player->ranks - 1);
     expect_lasting(player, &order, player_call(player, &order), CF_ERROR_ABORTED,
                    "aborted the communicator");

@@ -23,6 +23,7 @@ enum {
 
 static const struct fault faults[] = {
     {"stop", stops, IS_STOPPED, .on_gpu = EAGER | GRAPH},
+    {"stop_during", stops_during, IS_STOPPED, .everywhere = true},
     {"missing_at_init", misses_init, LIVES, .on_gpu = EAGER},
     {"slow", is_slow, LIVES, .on_gpu = EAGER},
     {"mismatch", mismatch, LIVES, .on_gpu = EAGER | GRAPH},
@@ -37,6 +38,9 @@ static const struct fault faults[] = {
     {"kill_during", dies_during, IS_KILLED, .on_gpu = EAGER | GRAPH, .everywhere = true},
     {"kill_before_one_late", dies_before_slow, IS_KILLED, .on_gpu = EAGER, .everywhere = true},
     {"kill_during_one_late", dies_during_slow, IS_KILLED, .on_gpu = EAGER, .everywhere = true},
+    {"kill_and_all_exit", dies_before, IS_KILLED, .hasty = true},
+    {"stop_and_all_exit", stops, IS_STOPPED, .hasty = true},
+    {"abort_and_all_exit", aborts, LIVES, .hasty = true},
 };
 
 /* A node has as many lanes, ranks with links, as the smallest node has ranks. */

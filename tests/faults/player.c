@@ -7,6 +7,9 @@
 #include "tests/faults/table.h"
 
 #define POLL_S 0.003
+#define PULSE_S 0.02
+/* A few such gaps in a row use up the time in which ranks must pass the blame on. */
+#define STARVED_S 0.1
 
 void player_fail(const struct player *player, const char *format, ...)
 {
@@ -18,6 +21,14 @@ void player_fail(const struct player *player, const char *format, ...)
     va_end(arguments);
     fprintf(stderr, "%s: rank %d: %s\n", player->test->name, player->rank, message);
     _Exit(1);
+}
+
+pthread_t player_start_thread(const struct player *player, void *(*body)(void *), void *argument)
+{
+    pthread_t thread;
+
+    CHECK(player, pthread_create(&thread, NULL, body, argument) == 0, "cannot start a thread");
+    return thread;
 }
 
 static bool takes_part(const struct player *player, int rank)
@@ -198,6 +209,45 @@ void player_call_well(struct player *player, enum cf_collective collective, size
     player_verify(player, &order, player_call(player, &order));
 }
 
+/* The pulse outlives its player. */
+static struct {
+    struct board *board;
+    int rank;
+} pulse;
+
+static void take_pulse(struct board *board, int rank)
+{
+    double last = board->pulses[rank];
+
+    if (last > 0 && cf_now() - last > STARVED_S)
+        board->starved = true;
+}
+
+static void *beat(void *unused)
+{
+    while (!pulse.board->starved) {
+        pulse.board->pulses[pulse.rank] = cf_now();
+        cf_sleep(PULSE_S);
+        take_pulse(pulse.board, pulse.rank);
+    }
+    return unused;
+}
+
+void player_start_pulse(const struct player *player)
+{
+    pulse.board = player->board;
+    pulse.rank = player->rank;
+    pthread_detach(player_start_thread(player, beat, NULL));
+}
+
+/* A rank may still be starving, and then cannot say so itself. */
+static void note_misnaming(const struct player *player)
+{
+    for (int rank = 0; rank < player->ranks; rank++)
+        take_pulse(player->board, rank);
+    player->board->misnamed = true;
+}
+
 void player_mark(const struct player *player, double time)
 {
     player->board->marks[player->rank] = time;
@@ -226,8 +276,10 @@ void player_expect(const struct player *player, cf_status status, cf_status want
 
     time_error(player);
     /* A rank that never joined has no host. */
-    snprintf(name, sizeof name, player->comm ? "rank %d (%c)" : "rank %d", place->victim,
-             place->nodes[place->victim]);
+    snprintf(name, sizeof name, player->comm ? "%srank %d (%c)" : "%srank %d",
+             wanted == CF_ERROR_TIMEOUT ? "for " : "", place->victim, place->nodes[place->victim]);
+    if (status == CF_ERROR_TIMEOUT && status == wanted && !strstr(message, name))
+        note_misnaming(player);
     CHECK(player, status == wanted && strstr(message, text) && strstr(message, name),
           "wanted \"%s\" with \"%s\" and \"%s\", and got \"%s\": %s", cf_status_string(wanted),
           name, text, cf_status_string(status), message);

@@ -10,6 +10,10 @@
 
 #include "tests/faults/table.h"
 
+enum {
+    ATTEMPTS = 4
+};
+
 struct match {
     const struct test_case *test;
     struct board *board;
@@ -87,11 +91,34 @@ static void clear_up(const struct match *match)
         ;
 }
 
+static bool play(const struct test_case *test, struct board *board)
+{
+    struct match match = {test, board, .ranks = (int)strlen(test->place.nodes)};
+    bool passed;
+
+    memset(board, 0, sizeof *board);
+    for (int rank = 0; rank < match.ranks; rank++)
+        start_player(&match, rank);
+    passed = watch(&match);
+    clear_up(&match);
+    return passed;
+}
+
+/* To the others, a rank that gets no CPU is stopped, so such a run shows nothing either way. */
+static bool play_fairly(const struct test_case *test, struct board *board)
+{
+    for (int attempt = 1; !play(test, board); attempt++) {
+        if (!board->misnamed || !board->starved || test->timed || attempt == ATTEMPTS)
+            return false;
+        printf("     %s: the machine starved a rank, so the case runs again\n", test->name);
+    }
+    return true;
+}
+
 bool referee_run(const struct test_case *test)
 {
     struct board *board =
         mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    struct match match = {test, board, .ranks = (int)strlen(test->place.nodes)};
     char outcome[32] = "no error";
     double start = cf_now();
     double delay = 0;
@@ -102,11 +129,8 @@ bool referee_run(const struct test_case *test)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     setenv("COLLFORGE_PEER_ACCESS", strcmp(test->place.transport, "relay") == 0 ? "off" : "on", 1);
-    for (int rank = 0; rank < match.ranks; rank++)
-        start_player(&match, rank);
-    passed = watch(&match);
-    clear_up(&match);
-    for (int rank = 0; rank < match.ranks; rank++)
+    passed = play_fairly(test, board);
+    for (int rank = 0; rank < MAX_PLAYERS; rank++)
         delay = board->delays[rank] > delay ? board->delays[rank] : delay;
     if (board->errors > 0)
         snprintf(outcome, sizeof outcome, "error after %.3f s", delay);

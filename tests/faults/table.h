@@ -2,6 +2,7 @@
 #ifndef CF_TESTS_FAULTS_TABLE_H
 #define CF_TESTS_FAULTS_TABLE_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include <collforge.h>
@@ -56,6 +57,7 @@ struct fault {
     enum fate fate;
     unsigned on_gpu; /* the modes that it takes on a real GPU, where cases are dear */
     bool everywhere;
+    bool hasty; /* ranks exit as soon as they have their error */
 };
 
 struct test_case {
@@ -72,9 +74,12 @@ struct board {
     cf_unique_id id;
     atomic_int steps[MAX_PLAYERS];
     atomic_int errors;
-    atomic_int failed_joins;
+    atomic_int objections;
     atomic_bool victim_is_out; /* dead or stopped */
     atomic_bool is_over;
+    atomic_bool starved;                /* some rank but the victim was kept off the CPU */
+    atomic_bool misnamed;               /* a timeout named another rank than the victim */
+    _Atomic double pulses[MAX_PLAYERS]; /* when each last ran, or 0 */
     _Atomic double marks[MAX_PLAYERS];
     _Atomic double delays[MAX_PLAYERS]; /* the longest from the last mark to an error */
 };
@@ -110,6 +115,7 @@ void player_run(const struct test_case *test, struct board *board, int rank);
 #define CHECK(player, condition, ...) ((condition) ? (void)0 : player_fail(player, __VA_ARGS__))
 _Noreturn void player_fail(const struct player *player, const char *format, ...) CF_PRINTF(2, 3);
 
+pthread_t player_start_thread(const struct player *player, void *(*body)(void *), void *argument);
 void player_barrier(const struct player *player);
 void player_await(const atomic_bool *flag);
 
@@ -132,6 +138,9 @@ void player_verify(const struct player *player, const struct order *order, cf_st
 void player_verify_untouched(const struct player *player, const struct order *order);
 void player_call_well(struct player *player, enum cf_collective collective, size_t count);
 
+/* From now on, the board shows whether this rank is starved. */
+void player_start_pulse(const struct player *player);
+
 /* Errors are timed from the latest mark of any rank. */
 void player_mark(const struct player *player, double time);
 
@@ -150,6 +159,7 @@ void leaves_after_last(struct player *player);
 void leaves_orphan(struct player *player);
 void child_destroys(struct player *player);
 void stops(struct player *player);
+void stops_during(struct player *player);
 void is_slow(struct player *player);
 void aborts(struct player *player);
 void misses_init(struct player *player);

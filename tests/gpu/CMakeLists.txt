@@ -1,4 +1,4 @@
-add_library(cf_rig STATIC rig.c)
+add_library(cf_rig STATIC refusals.c rig.c)
 target_link_libraries(cf_rig PUBLIC cf_kit)
 
 foreach(name IN ITEMS buffers example faults graphs values)

@@ -72,7 +72,7 @@ void rig_place(const struct rig *rig, struct cf_workload *workload, struct layou
     size_t size = cf_dtype_size(workload->data.dtype);
     size_t send_bytes = cf_workload_send_bytes(workload, rig->seat.member);
     size_t recv_bytes = cf_workload_recv_bytes(workload, rig->seat.member);
-    size_t own_part = (size_t)workload->root * workload->count * size;
+    size_t own_part = (size_t)rig->rank * workload->count * size;
     size_t send_at = RIG_GUARD + layout.send_skew * size;
     size_t recv_at = RIG_GUARD + layout.recv_skew * size;
 
@@ -84,9 +84,9 @@ void rig_place(const struct rig *rig, struct cf_workload *workload, struct layou
     workload->recv = recv_bytes ? rig->arena[1] + recv_at : NULL;
     if (!layout.in_place || !send_bytes || !recv_bytes)
         return;
-    if (workload->collective == CF_ALLREDUCE)
+    if (send_bytes == recv_bytes)
         workload->send = workload->recv;
-    else if (workload->collective == CF_SCATTER)
+    else if (send_bytes > recv_bytes)
         workload->recv = workload->send + own_part;
     else
         workload->send = workload->recv + own_part;
@@ -138,8 +138,7 @@ static void verify_the_rest(const struct rig *rig, const struct cf_workload *wor
 {
     struct span span = guarded(rig, workload);
 
-    if (workload->collective != CF_ALLREDUCE || workload->send != workload->recv)
-        CHECK(cf_workload_input_is_intact(workload, &rig->seat), "%s", cf_failure());
+    CHECK(cf_workload_input_is_intact(workload, &rig->seat), "%s", cf_failure());
     if (span.start) {
         rig_verify_untouched(rig, span.start - RIG_GUARD, RIG_GUARD);
         rig_verify_untouched(rig, span.start + span.bytes, RIG_GUARD);
@@ -247,6 +246,13 @@ static bool run_scenario(const struct scenario *scenario)
     return passed;
 }
 
+static bool is_on_wanted_nodes(const struct scenario *scenario)
+{
+    const char *wanted = getenv("CF_TEST_NODES");
+
+    return !wanted || strcmp(wanted, scenario->nodes ? scenario->nodes : "-") == 0;
+}
+
 int rig_main(int argc, char **argv, const struct scenario *scenarios, size_t count)
 {
     int status = rig_memory == CF_MEMORY_GPU ? cf_team_run(1, false, find_gpu, NULL) : 0;
@@ -260,7 +266,7 @@ int rig_main(int argc, char **argv, const struct scenario *scenarios, size_t cou
 
         for (int argument = 1; argument < argc; argument++)
             wanted |= strcmp(argv[argument], scenarios[i].name) == 0;
-        if (wanted)
+        if (wanted && is_on_wanted_nodes(&scenarios[i]))
             ++*(run_scenario(&scenarios[i]) ? &passed : &failed);
     }
     printf("%d passed, %d failed\n", passed, failed);

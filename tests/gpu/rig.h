@@ -4,7 +4,7 @@
  *
  * A program runs the scenarios that its arguments name, or all. With no GPU it
  * exits with 77, which means skipped. CF_TEST_PLACEMENT=processes or threads overrides each
- * scenario's own.
+ * scenario's own. CF_TEST_NODES picks those on certain pretend nodes, or with "-" on none.
  */
 #ifndef CF_TESTS_GPU_RIG_H
 #define CF_TESTS_GPU_RIG_H

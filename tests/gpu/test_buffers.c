@@ -101,8 +101,8 @@ static void registration(struct rig *rig)
     CHECK(!stays_off_scratch(rig, CF_ALLREDUCE), "one rank's buffers are not registered");
     CHECK(stays_off_scratch(rig, CF_SCATTER), "only the root's buffer need be registered");
     rig_run_each(rig, apart);
-    rig_run(rig, rig_workload(CF_SCATTER, LARGE, 1), apart);
-    rig_run(rig, rig_workload(CF_GATHER, LARGE, 1), apart);
+    for (enum cf_collective collective = CF_SCATTER; collective <= CF_REDUCE; collective++)
+        rig_run(rig, rig_workload(collective, LARGE, 1), apart);
 
     rig_register(rig, true, all);
     for (enum cf_collective collective = 0; collective < CF_COLLECTIVES; collective++)

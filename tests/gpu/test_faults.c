@@ -1,6 +1,7 @@
 /* Calls that cannot go through: every rank hears of it, no output is touched, and nothing hangs. */
 #include <pthread.h>
 
+#include "tests/gpu/refusals.h"
 #include "tests/gpu/rig.h"
 
 static const struct layout apart = {0};
@@ -50,7 +51,18 @@ static void mismatch(struct rig *rig)
                     "root 0", "root 2");
     odd.data.dtype = CF_I32;
     expect_mismatch(rig, small, odd, "type f32", "type i32");
+    for (enum cf_collective each = CF_BROADCAST; each < CF_COLLECTIVES; each++) {
+        expect_mismatch(rig, rig_workload(each, SMALL, 0), rig_workload(each, LARGE, 0),
+                        "count 301", "count 1100009");
+        expect_mismatch(rig, rig_workload(each, LARGE, 0), small, cf_collective_names[each],
+                        "allreduce");
+        if (cf_collective_has_root(each))
+            expect_mismatch(rig, rig_workload(each, SMALL, 0), rig_workload(each, SMALL, 2),
+                            "root 0", "root 2");
+    }
     rig_register(rig, true, regions);
+    expect_mismatch(rig, rig_workload(CF_ALLGATHER, LARGE, 0), rig_workload(CF_BROADCAST, LARGE, 0),
+                    "allgather", "broadcast");
     odd = large;
     odd.redop = CF_MAX;
     expect_mismatch(rig, large, odd, "reduction sum", "reduction max");
@@ -74,23 +86,7 @@ static void expect_refusal(struct rig *rig, struct cf_workload good, struct cf_w
 
 static void refusal(struct rig *rig)
 {
-    struct cf_workload good = rig_workload(CF_ALLREDUCE, LARGE, 0);
-    struct cf_workload bad;
-
-    rig_place(rig, &good, apart);
-    bad = good;
-    bad.send = NULL;
-    expect_refusal(rig, good, bad, "send is NULL");
-    bad.send = good.recv + 4;
-    expect_refusal(rig, good, bad, "overlap");
-    bad = good;
-    bad.count = SIZE_MAX / 2;
-    expect_refusal(rig, good, bad, "more than any memory");
-    good = rig_workload(CF_GATHER, SMALL, 0);
-    rig_place(rig, &good, apart);
-    bad = good;
-    bad.root = rig->ranks;
-    expect_refusal(rig, good, bad, "the root is 3");
+    rig_try_bad_calls(rig, LARGE, LARGE, expect_refusal);
 }
 
 /* Rank 1 clears its error at once, and rank 0 a call later. No call may meet the wrong partner. */

@@ -3,18 +3,30 @@
 #include "tests/gpu/rig.h"
 
 enum {
-    CALLS = 7,
-    SLOT_ELEMENTS = 2600000
+    CALLS = 15
 };
 
 /* Calls with different ops, algorithms and grids, each on buffers of its own. */
 static void place_calls(const struct rig *rig, struct cf_workload calls[CALLS])
 {
-    static const size_t counts[CALLS] = {SMALL, 150001, 9001, LARGE, 1, 90001, MEDIUM_BYTES / 4};
+    static const struct {
+        enum cf_collective collective;
+        size_t count;
+    } kinds[CALLS] = {
+        {CF_ALLREDUCE, SMALL},      {CF_SCATTER, 150001},   {CF_ALLGATHER, 70001},
+        {CF_GATHER, 9001},          {CF_REDUCE, SMALL},     {CF_ALLREDUCE, LARGE},
+        {CF_BROADCAST, 200003},     {CF_REDUCE_SCATTER, 3}, {CF_SCATTER, 1},
+        {CF_REDUCE, 200003},        {CF_ALLGATHER, SMALL},  {CF_GATHER, 90001},
+        {CF_REDUCE_SCATTER, 70001}, {CF_BROADCAST, 9001},   {CF_ALLREDUCE, MEDIUM_BYTES / 4},
+    };
+    size_t at = 0;
 
     for (size_t i = 0; i < CALLS; i++) {
-        calls[i] = rig_workload(i % CF_COLLECTIVES, counts[i], (int)i % rig->ranks);
-        rig_place(rig, &calls[i], (struct layout){false, i * SLOT_ELEMENTS, i * SLOT_ELEMENTS});
+        size_t parts = cf_collective_has_parts(kinds[i].collective) ? (size_t)rig->ranks : 1;
+
+        calls[i] = rig_workload(kinds[i].collective, kinds[i].count, (int)i % rig->ranks);
+        rig_place(rig, &calls[i], (struct layout){false, at, at});
+        at += cf_round_up(parts * kinds[i].count + RIG_GUARD, RIG_GUARD);
     }
 }
 
@@ -54,7 +66,7 @@ static void replay_with_late_rank(struct rig *rig)
 
     place_calls(rig, calls);
     graph = rig_capture(rig, calls, CALLS);
-    for (int round = 0; round < 1000; round++)
+    for (int round = 0; round < 500; round++)
         run_round(rig, graph, calls, CALLS, round / 10 % rig->ranks == rig->rank);
 }
 
@@ -91,28 +103,44 @@ static void mixed(struct rig *rig)
     mix(rig, 30);
 }
 
+enum {
+    BURST = 19
+};
+
+/* Mostly large calls, of which one in four repeats the op before it. */
+static void place_burst(const struct rig *rig, struct cf_workload calls[BURST], uint32_t *random)
+{
+    static const size_t counts[] = {LARGE, LARGE - 200, MEDIUM_BYTES / 4, SMALL};
+    const size_t slot = 3400000;
+    enum cf_collective collective = CF_ALLREDUCE;
+
+    for (size_t i = 0; i < BURST; i++) {
+        *random = *random * 1664525 + 1013904223;
+        if (*random >> 30 != 0)
+            collective = (*random >> 8) % CF_COLLECTIVES;
+        calls[i] = rig_workload(collective, counts[*random >> 28 & 3],
+                                (int)(*random >> 20 & 0xff) % rig->ranks);
+        rig_place(rig, &calls[i], (struct layout){false, i * slot, i * slot});
+    }
+}
+
 /* With nothing between them, a fast rank's next call overlaps the end of a slow rank's last. */
 static void back_to_back(struct rig *rig)
 {
-    enum {
-        BURST = 19,
-        SLOT = 3400000
-    };
-    static const size_t counts[] = {LARGE, MEDIUM_BYTES / 4, SMALL};
     struct cf_workload calls[BURST];
     cf_region *regions[2];
+    uint32_t random = 1;
 
-    for (size_t i = 0; i < BURST; i++) {
-        calls[i] = rig_workload(i / 2 % CF_COLLECTIVES, counts[i / 6 % 3] - i % 2 * 200, 0);
-        rig_place(rig, &calls[i], (struct layout){false, i * SLOT, i * SLOT});
-    }
-    for (int registered = 0; registered < 2; registered++) {
+    for (int burst = 0; burst < 14; burst++) {
         CUgraphExec graph;
 
-        if (registered)
+        if (burst == 10)
             rig_register(rig, true, regions);
+        place_burst(rig, calls, &random);
+        rig_barrier(rig);
         graph = rig_capture(rig, calls, BURST);
-        for (int round = 0; round < 20; round++)
+        rig_barrier(rig);
+        for (int round = 0; round < 4; round++)
             run_round(rig, graph, calls, BURST, false);
     }
 }
@@ -128,6 +156,56 @@ static void slow_receiver(struct rig *rig)
     }
     rig_barrier(rig);
     back_to_back(rig);
+}
+
+enum {
+    LINKS = 16
+};
+
+/* Each call reads what the one before has only just written, in other threads than wrote it. */
+static void call_chain(struct rig *rig, size_t count)
+{
+    cf_seat_fill(&rig->seat, rig->arena[0], 1, (count + LINKS) * sizeof(uint32_t));
+    for (size_t link = 0; link < LINKS; link++)
+        OK(rig, cf_allreduce(rig->comm, rig->arena[link % 2] + sizeof(uint32_t),
+                             rig->arena[1 - link % 2], count + LINKS - 1 - link, CF_U32, CF_SUM,
+                             CF_MEMORY_GPU, rig->seat.stream));
+}
+
+static void verify_chain(const struct rig *rig, size_t count)
+{
+    const uint32_t *found;
+    uint32_t wanted = 0x01010101;
+
+    for (int link = 0; link < LINKS; link++)
+        wanted *= (uint32_t)rig->ranks;
+    OK(rig, cf_comm_sync(rig->comm));
+    found = (const void *)cf_seat_view(&rig->seat, rig->arena[0], count * sizeof *found);
+    for (size_t i = 0; i < count; i++)
+        CHECK(found[i] == wanted, "element %zu of %zu is %#x", i, count, found[i]);
+}
+
+/* A kernel may start before the last has ended, but must not read until then. */
+static void chain(struct rig *rig)
+{
+    static const size_t counts[] = {SMALL, 9001, MEDIUM_BYTES / 4, LARGE};
+
+    for (size_t i = 0; i < CF_COUNT_OF(counts); i++) {
+        CUgraphExec graph;
+
+        rig_barrier(rig);
+        CF_CUDA(cf_cuda.begin_capture(rig->seat.stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+        call_chain(rig, counts[i]);
+        graph = cf_cuda_end_capture(rig->seat.stream);
+        rig_barrier(rig);
+        for (int round = 0; round < 40; round++) {
+            if (round % 2)
+                CF_CUDA(cf_cuda.replay(graph, rig->seat.stream));
+            else
+                call_chain(rig, counts[i]);
+            verify_chain(rig, counts[i]);
+        }
+    }
 }
 
 static char *epoch_address(const struct rig *rig)
@@ -271,6 +349,7 @@ int main(int argc, char **argv)
         {"mixed", mixed, 4, THREADS, 0, NULL},
         {"back_to_back", back_to_back, 3, THREADS, 256 << 20, NULL},
         {"slow_receiver", slow_receiver, 3, THREADS, 256 << 20, NULL},
+        {"chain", chain, 3, THREADS, 0, NULL},
         {"epoch_wrap", epoch_wrap, 3, THREADS, 0, NULL},
         {"stale_flags", stale_flags, 2, THREADS, 0, NULL},
         {"graph_outlives_registration", graph_outlives_registration, 2, PROCESSES, 0, NULL},

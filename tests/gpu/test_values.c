@@ -8,6 +8,22 @@
 static const struct layout apart = {0};
 static const struct layout in_place = {.in_place = true};
 
+static void run_others(struct rig *rig, cf_dtype dtype)
+{
+    for (enum cf_collective collective = CF_SCATTER; collective < CF_COLLECTIVES; collective++) {
+        struct cf_workload workload = rig_workload(collective, 0, 1);
+
+        workload.data.dtype = dtype;
+        do {
+            workload.data.specials = (dtype + workload.redop) % 2;
+            workload.count = SMALL;
+            rig_run(rig, workload, workload.redop % 2 ? in_place : apart);
+            workload.count = workload.redop == CF_SUM ? LARGE : MEDIUM_BYTES / cf_dtype_size(dtype);
+            rig_run(rig, workload, workload.redop % 2 ? apart : in_place);
+        } while (cf_collective_reduces(collective) && cf_redop_name(++workload.redop));
+    }
+}
+
 static void run_types(struct rig *rig)
 {
     for (cf_dtype dtype = 0; cf_dtype_name(dtype); dtype++) {
@@ -22,14 +38,7 @@ static void run_types(struct rig *rig)
             workload.count = LARGE;
             rig_run(rig, workload, redop % 2 ? apart : in_place);
         }
-        for (enum cf_collective collective = CF_SCATTER; collective <= CF_GATHER; collective++) {
-            struct cf_workload workload = rig_workload(collective, SMALL, 1);
-
-            workload.data.dtype = dtype;
-            rig_run(rig, workload, apart);
-            workload.count = LARGE;
-            rig_run(rig, workload, apart);
-        }
+        run_others(rig, dtype);
     }
 }
 
@@ -45,7 +54,7 @@ static void types(struct rig *rig)
 static void roots(struct rig *rig)
 {
     for (int root = 0; root < rig->ranks; root++) {
-        for (enum cf_collective collective = CF_SCATTER; collective <= CF_GATHER; collective++) {
+        for (enum cf_collective collective = CF_SCATTER; collective <= CF_REDUCE; collective++) {
             rig_run(rig, rig_workload(collective, SMALL, root), root % 2 ? apart : in_place);
             rig_run(rig, rig_workload(collective, LARGE, root), root % 2 ? in_place : apart);
         }
@@ -58,6 +67,9 @@ static void run_counts(struct rig *rig, enum cf_collective collective)
     const cf_limits *limits = &rig->comm->limits;
     size_t step = limits->max_blocks * limits->piece_max;
     size_t edges[] = {1, 8, 16, 2048, 0, 0, step, 2 * step, 4 * step};
+    /* The ranks over which a step spreads a single part. */
+    int spread =
+        cf_collective_has_parts(collective) ? 1 : rig->ranks - (collective == CF_BROADCAST);
     struct cf_workload workload = rig_workload(collective, 0, rig->ranks / 2);
 
     for (size_t i = 0; i < rig->comm->modules.count; i++)
@@ -66,7 +78,7 @@ static void run_counts(struct rig *rig, enum cf_collective collective)
     CHECK(edges[4] > 0, "no switch point");
     workload.data.dtype = CF_U8;
     for (size_t i = 0; i < CF_COUNT_OF(edges); i++) {
-        size_t edge = edges[i] * (collective == CF_ALLREDUCE && i > 5 ? (size_t)rig->ranks : 1);
+        size_t edge = edges[i] * (i > 5 ? (size_t)spread : 1);
 
         for (workload.count = edge ? edge - 1 : 0; workload.count <= edge + 1; workload.count++)
             rig_run(rig, workload, workload.count % 2 ? in_place : apart);
@@ -109,13 +121,14 @@ static void odd_floats(struct rig *rig)
 
 static void huge(struct rig *rig)
 {
+    bool may_be_direct = cf_comm_node(rig->comm, 1) == 0;
     cf_region *regions[2];
 
-    for (int registered = 0; registered < 2; registered++) {
+    for (int registered = 0; registered <= may_be_direct; registered++) {
         if (registered)
             rig_register(rig, true, regions);
         for (enum cf_collective collective = 0; collective < CF_COLLECTIVES; collective++) {
-            size_t count = collective == CF_ALLREDUCE ? HUGE_COUNT : HUGE_COUNT / 2;
+            size_t count = cf_collective_has_parts(collective) ? HUGE_COUNT / 2 : HUGE_COUNT;
             struct cf_workload workload = rig_workload(collective, count, 1);
 
             workload.data.dtype = CF_U8;

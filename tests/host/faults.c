@@ -1,6 +1,7 @@
 /* Calls that cannot go through: every rank hears of it, no output is touched, and nothing hangs. */
 #include <stdio.h>
 
+#include "tests/gpu/refusals.h"
 #include "tests/host/scenarios.h"
 
 static const struct layout apart = {0};
@@ -48,6 +49,7 @@ void mismatch(struct rig *rig)
 {
     struct cf_workload small = rig_workload(CF_ALLREDUCE, NOTE, 0);
     struct cf_workload large = rig_workload(CF_ALLREDUCE, CHUNK, 0);
+    struct cf_workload halved = rig_workload(CF_ALLREDUCE, HALVED, 0);
     struct cf_workload odd = small;
 
     expect_mismatch(rig, small, large, "call 1: rank 0", "called allreduce with count 20011");
@@ -57,11 +59,23 @@ void mismatch(struct rig *rig)
     expect_mismatch(rig, large, rig_workload(CF_GATHER, CHUNK, 0), "allreduce", "gather");
     expect_mismatch(rig, rig_workload(CF_SCATTER, NOTE, 0), rig_workload(CF_SCATTER, NOTE, 2),
                     "root 0", "root 2");
+    expect_mismatch(rig, halved, small, "count 5003", "count 301");
+    expect_mismatch(rig, large, halved, "count 20011", "count 5003");
+    expect_mismatch(rig, halved, rig_workload(CF_ALLREDUCE, HALVED + 1, 0), "5003", "5004");
     odd.data.dtype = CF_F16;
     expect_mismatch(rig, small, odd, "type f32", "type f16");
     odd = large;
     odd.redop = CF_MAX;
     expect_mismatch(rig, large, odd, "reduction sum", "reduction max");
+    for (enum cf_collective each = CF_BROADCAST; each < CF_COLLECTIVES; each++) {
+        expect_mismatch(rig, rig_workload(each, CHUNK, 0), rig_workload(each, NOTE, 0),
+                        "count 20011", "count 301");
+        expect_mismatch(rig, rig_workload(each, NOTE, 0), small, cf_collective_names[each],
+                        "allreduce");
+        if (cf_collective_has_root(each))
+            expect_mismatch(rig, rig_workload(each, CHUNK, 0), rig_workload(each, CHUNK, 2),
+                            "root 0", "root 2");
+    }
 }
 
 static void expect_refusal(struct rig *rig, struct cf_workload good, struct cf_workload bad,
@@ -86,25 +100,7 @@ static void expect_refusal(struct rig *rig, struct cf_workload good, struct cf_w
 
 void refusal(struct rig *rig)
 {
-    struct cf_workload good = rig_workload(CF_ALLREDUCE, CHUNK, 0);
-    struct cf_workload bad;
-
-    rig_place(rig, &good, apart);
-    bad = good;
-    bad.send = NULL;
-    expect_refusal(rig, good, bad, "send is NULL");
-    bad.send = good.recv + 4;
-    expect_refusal(rig, good, bad, "overlap");
-    good = rig_workload(CF_ALLREDUCE, NOTE, 0);
-    rig_place(rig, &good, apart);
-    bad = good;
-    bad.count = SIZE_MAX / 2;
-    expect_refusal(rig, good, bad, "more than any memory");
-    good = rig_workload(CF_GATHER, NOTE, 0);
-    rig_place(rig, &good, apart);
-    bad = good;
-    bad.root = rig->ranks;
-    expect_refusal(rig, good, bad, "but the ranks are 0 to");
+    rig_try_bad_calls(rig, CHUNK, NOTE, expect_refusal);
 }
 
 /* The last rank names the other kind of memory, which a communicator without GPUs refuses. */

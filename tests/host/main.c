@@ -1,15 +1,15 @@
 /* Built for host memory, for a GPU, and for the stand-in driver's imitation of the relay kernel. */
-#include <stdlib.h>
-
+#include "tests/gpu/build.h"
 #include "tests/host/scenarios.h"
 
 #define ARENA ((size_t)40 << 20)
+#define HOST_ONLY 4 /* the last scenarios */
 
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"types", types, 3, THREADS, ARENA, "!a"},
-        {"types", types, 5, THREADS, ARENA, "aabbc"},
+        {"types", types, 5, THREADS, ARENA, "abbbc"},
         {"cluster", each_op, 5, PROCESSES, ARENA, "abcab"},
         {"each_op", each_op, 1, THREADS, ARENA, "!a"},
         {"each_op", each_op, 4, PROCESSES, ARENA, "!a"},
@@ -24,8 +24,13 @@ int main(int argc, char **argv)
         {"pipelines", pipelines, 7, THREADS, ARENA, "aabbccc"},
         {"pipelines", pipelines, 4, THREADS, ARENA, "abcd"},
         {"same_bits_at_any_size", same_bits_at_any_size, 8, THREADS, ARENA, "abcdefab"},
+        {"burst", burst, 2, THREADS, ARENA, "!a"},
         {"burst", burst, 4, THREADS, ARENA, "!a"},
         {"burst", burst, 6, THREADS, ARENA, "abc"},
+        {"cramped", cramped, 3, THREADS, ARENA, "!a"},
+        {"cramped", cramped, 7, THREADS, ARENA, "abcabca"},
+        {"cramped", cramped, 10, THREADS, ARENA, "abcdefgbgg"},
+        {"traffic", traffic, 8, THREADS, ARENA, "abcd"},
         {"parts", parts, 1, THREADS, ARENA, "!a"},
         {"parts", parts, 3, THREADS, ARENA, "!a"},
         {"parts", parts, 7, THREADS, ARENA, "abcaebe"},
@@ -36,6 +41,7 @@ int main(int argc, char **argv)
         {"mismatch", mismatch, 3, THREADS, ARENA, "!a"},
         {"mismatch", mismatch, 6, THREADS, ARENA, "abcabc"},
         {"mismatch", mismatch, 3, THREADS, ARENA, "acb"},
+        {"mismatch", mismatch, 5, THREADS, ARENA, "abcde"},
         {"refusal", refusal, 3, THREADS, ARENA, "!a"},
         {"refusal", refusal, 4, THREADS, ARENA, "abca"},
         {"other_memory", other_memory, 3, THREADS, ARENA, "aab"},
@@ -62,17 +68,15 @@ int main(int argc, char **argv)
         {"other_memory", other_memory, 3, THREADS, ARENA, NULL},
         {"other_memory", other_memory, 2, PROCESSES, ARENA, NULL},
 #endif
-        /* The last has more ranks than a GPU takes. */
+        /* HOST_ONLY: GPU memory is never halved beside the agreement, nor takes so many ranks. */
+        {"halving", halving, 2, THREADS, ARENA, "ab"},
+        {"halving", halving, 11, THREADS, ARENA, "abcdefghijk"},
+        {"halving", halving, 10, THREADS, ARENA, "abcdebbeab"},
         {"crowd", each_op, 144, PROCESSES, ARENA, "a"},
     };
     size_t count = CF_COUNT_OF(scenarios);
 
-    rig_memory = MEMORY;
-    /* Going through the host draws a warning, which other tests look for. */
-    setenv("COLLFORGE_LOG", "error", 0);
-#ifdef STAND_IN
-    setenv("COLLFORGE_LIBCUDA", STAND_IN, 1);
-    setenv("CF_TEST_MULTIPROCESSORS", "40", 1);
-#endif
-    return rig_main(argc, argv, scenarios, rig_memory == CF_MEMORY_HOST ? count : count - 1);
+    rig_set_up_as_built();
+    return rig_main(argc, argv, scenarios,
+                    rig_memory == CF_MEMORY_HOST ? count : count - HOST_ONLY);
 }

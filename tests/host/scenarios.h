@@ -4,9 +4,10 @@
 
 #include "tests/gpu/rig.h"
 
-/* Counts of floats that ride on the agreement, take one chunk, and take several on any node. */
+/* Counts of floats that ride whole, ride halved, take one chunk, and take several on any node. */
 enum {
     NOTE = 301,
+    HALVED = 5003,
     CHUNK = 20011,
     CHUNKS = 1700003
 };
@@ -19,6 +20,10 @@ void pipelines(struct rig *rig);
 void same_bits_at_any_size(struct rig *rig);
 void burst(struct rig *rig);
 void both_memories(struct rig *rig);
+
+void cramped(struct rig *rig);
+void traffic(struct rig *rig);
+void halving(struct rig *rig);
 
 void parts(struct rig *rig);
 void parts_in_graphs(struct rig *rig);

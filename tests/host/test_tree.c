@@ -72,11 +72,36 @@ static void the_ways_from_any_node_form_a_tree_of_links(void **state)
     }
 }
 
+static void each_round_pairs_two_halves_of_the_leaves(void **state)
+{
+    (void)state;
+    for (int nodes = 1; nodes <= 300; nodes++) {
+        int leaves = cf_tree_leaves(nodes);
+        int found = 0;
+
+        for (int leaf = 0; leaf < leaves; leaf++) {
+            int node = cf_tree_node_at_leaf(nodes, leaf);
+            struct cf_tree tree;
+
+            if (node < 0)
+                continue;
+            found++;
+            tree = cf_tree_of(nodes, node);
+            assert_int_equal(cf_tree_leaf_of(nodes, node), leaf);
+            for (int link = 0; link < tree.links; link++)
+                assert_int_equal(cf_tree_leaf_of(nodes, tree.neighbours[link]),
+                                 leaf ^ (link == tree.fold ? 1 : leaves >> (link + 1)));
+        }
+        assert_int_equal(found, nodes);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(links_are_mutual_and_few),
         cmocka_unit_test(the_ways_from_any_node_form_a_tree_of_links),
+        cmocka_unit_test(each_round_pairs_two_halves_of_the_leaves),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

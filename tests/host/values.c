@@ -20,13 +20,30 @@ void each_op(struct rig *rig)
               : strcmp(transport, "shm") == 0,
           "%d nodes use %s", nodes, transport);
     for (enum cf_collective collective = 0; collective < CF_COLLECTIVES; collective++) {
-        size_t parts = collective == CF_ALLREDUCE ? 1 : (size_t)rig->ranks;
+        size_t parts = cf_collective_has_parts(collective) ? (size_t)rig->ranks : 1;
+        /* With every part on every rank, the work grows with the square of the ranks. */
+        size_t chunk =
+            parts > 8 && !cf_collective_has_root(collective) ? 4 * (size_t)CHUNK / parts : CHUNK;
 
         rig_run(rig, rig_workload(collective, 0, 0), apart);
         rig_run(rig, rig_workload(collective, NOTE, 0), apart);
-        rig_run(rig, rig_workload(collective, CHUNK, rig->ranks / 2), skewed);
+        rig_run(rig, rig_workload(collective, chunk, rig->ranks / 2), skewed);
         if (rig->ranks <= 8)
             rig_run(rig, rig_workload(collective, CHUNKS / 2 / parts, rig->ranks - 1), in_place);
+    }
+}
+
+static void run_others(struct rig *rig, cf_dtype dtype)
+{
+    for (enum cf_collective collective = CF_SCATTER; collective < CF_COLLECTIVES; collective++) {
+        struct cf_workload workload = rig_workload(collective, NOTE, 1);
+
+        workload.data.dtype = dtype;
+        workload.canonical_nan = true;
+        do {
+            workload.data.specials = (dtype + workload.redop) % 2;
+            rig_run(rig, workload, workload.redop % 2 ? in_place : skewed);
+        } while (cf_collective_reduces(collective) && cf_redop_name(++workload.redop));
     }
 }
 
@@ -46,18 +63,14 @@ void types(struct rig *rig)
                 rig_run(rig, workload, specials ? skewed : in_place);
             }
         }
-        for (enum cf_collective collective = CF_SCATTER; collective <= CF_GATHER; collective++) {
-            workload = rig_workload(collective, NOTE, 1);
-            workload.data.dtype = dtype;
-            rig_run(rig, workload, skewed);
-        }
+        run_others(rig, dtype);
     }
 }
 
 void roots(struct rig *rig)
 {
     for (int root = 0; root < rig->ranks; root++) {
-        for (enum cf_collective collective = CF_SCATTER; collective <= CF_GATHER; collective++) {
+        for (enum cf_collective collective = CF_SCATTER; collective <= CF_REDUCE; collective++) {
             rig_run(rig, rig_workload(collective, 1, root), root % 2 ? apart : in_place);
             rig_run(rig, rig_workload(collective, CHUNK, root), root % 2 ? in_place : apart);
         }
@@ -72,7 +85,8 @@ void edges(struct rig *rig)
 
     rig_run(rig, rig_workload(CF_ALLREDUCE, 1, 0), apart);
     stage = flow->shape.stage_bytes;
-    for (enum cf_collective collective = 0; collective < CF_COLLECTIVES; collective++) {
+    /* The scenario `cramped` has the edges of the later ones. */
+    for (enum cf_collective collective = 0; collective <= CF_GATHER; collective++) {
         size_t sizes[] = {2, CF_NOTE_BYTES, flow->network.slot_bytes + 1, stage / CF_SLOTS, stage};
         struct cf_workload workload = rig_workload(collective, 0, rig->ranks - 1);
 
@@ -95,6 +109,13 @@ void pipelines(struct rig *rig)
     rig_run(rig, halves, skewed);
     rig_run(rig, rig_workload(CF_SCATTER, CHUNKS / 2, 1), skewed);
     rig_run(rig, rig_workload(CF_GATHER, CHUNKS / 2, 1), skewed);
+    for (halves.collective = CF_BROADCAST; halves.collective < CF_COLLECTIVES;
+         halves.collective++) {
+        halves.count =
+            CHUNKS * 3 / 2 / (cf_collective_has_parts(halves.collective) ? (size_t)rig->ranks : 1);
+        halves.root = 1;
+        rig_run(rig, halves, rig->ranks % 2 ? skewed : in_place);
+    }
 }
 
 /* With no reference: the start of a long message sums to what the start alone does. */

@@ -86,6 +86,16 @@ TEST(the_lowest_departure_wins_everywhere)
     await_word(&alarms[0].departed, cf_alarm_departure(LAST, 6));
 }
 
+TEST(the_blame_with_most_hops_wins_everywhere)
+{
+    start_line(false);
+    cf_alarm_raise_blame(&alarms[LAST], cf_alarm_blame(1, LAST, 2));
+    cf_alarm_raise_blame(&alarms[0], cf_alarm_blame(2, 0, 1));
+    cf_alarm_raise_blame(&alarms[1], cf_alarm_blame(CF_BLAME_HOPS_MAX + 1, 1, 0));
+    for (int rank = 0; rank <= LAST; rank++)
+        await_word(&alarms[rank].blame, cf_alarm_blame(2, 0, 1));
+}
+
 TEST(a_goodbye_brings_the_last_news_and_is_no_error)
 {
     start_line(false);
@@ -108,9 +118,18 @@ TEST(a_neighbour_that_vanishes_has_departed)
     assert_int_equal(alarms[0].broken, 0);
 }
 
+TEST(a_silent_neighbour_is_blamed_in_place_of_its_nodes_other_ranks)
+{
+    start_line(true);
+    members[LAST - 1].layout.node_of[LAST + 1] = LAST;
+    cf_alarm_raise_blame(&alarms[0], cf_alarm_blame(1, 0, LAST + 1));
+    await_word(&alarms[0].blame, cf_alarm_blame(2, LAST - 1, LAST));
+    close(bare_socket);
+}
+
 TEST(a_note_may_come_in_pieces)
 {
-    uint64_t note[3] = {cf_alarm_cause(CF_ERROR_ABORTED, LAST, 0)};
+    uint64_t note[4] = {cf_alarm_cause(CF_ERROR_ABORTED, LAST, 0)};
     size_t size = sizeof note;
 
     start_line(true);
@@ -124,14 +143,18 @@ TEST(a_note_may_come_in_pieces)
 
 TEST(nonsense_counts_as_a_lost_neighbour)
 {
-    const uint64_t notes[][3] = {
+    const uint64_t notes[][4] = {
         {cf_alarm_cause(CF_ERROR_ABORTED, RANKS, 0)},
         {cf_alarm_cause(CF_ERROR_TIMEOUT, 0, RANKS)},
         {cf_alarm_cause(CF_OK, 1, 0)},
         {UINT64_C(99) << 2 * CF_RANK_BITS},
         {0, cf_alarm_departure(RANKS, 1)},
         {0, cf_alarm_departure(1, 0)},
-        {0, 0, 2},
+        {0, 0, cf_alarm_blame(0, 1, 0)},
+        {0, 0, cf_alarm_blame(CF_BLAME_HOPS_MAX + 1, 1, 0)},
+        {0, 0, cf_alarm_blame(1, RANKS, 0)},
+        {0, 0, cf_alarm_blame(1, 0, RANKS)},
+        {0, 0, 0, 2},
     };
 
     for (size_t i = 0; i < CF_COUNT_OF(notes); i++) {
@@ -151,8 +174,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(a_cause_reaches_every_node),
         CASE(the_lowest_departure_wins_everywhere),
+        CASE(the_blame_with_most_hops_wins_everywhere),
         CASE(a_goodbye_brings_the_last_news_and_is_no_error),
         CASE(a_neighbour_that_vanishes_has_departed),
+        CASE(a_silent_neighbour_is_blamed_in_place_of_its_nodes_other_ranks),
         CASE(a_note_may_come_in_pieces),
         CASE(nonsense_counts_as_a_lost_neighbour),
     };

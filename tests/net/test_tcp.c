@@ -1,5 +1,6 @@
 /* Links over TCP on loopback. As nothing in them waits, one thread drives both ends. */
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -176,6 +177,116 @@ TEST(two_congested_ends_come_free_by_polling)
     assert_int_equal(hub->links->freed, hub->links->posted);
 }
 
+/* The loan is overwritten once it has ended. */
+TEST(lent_messages_that_have_not_left_are_reclaimed)
+{
+    static char lent[CF_SLOTS][SLOT_BYTES];
+    struct cf_link *link = hub->links;
+
+    open_well(2, 1);
+    while (link->posted < link->freed + CF_SLOTS) {
+        char *message = lent[link->posted % CF_SLOTS];
+
+        for (size_t at = 0; at < SLOT_BYTES; at++)
+            message[at] = byte_of(link->posted, at);
+        cf_link_lend(hub, link, message, SLOT_BYTES);
+    }
+    cf_link_reclaim(hub, link);
+    memset(lent, 0, sizeof lent);
+    while (spoke->links->released < link->posted) {
+        cf_network_poll(hub);
+        cf_network_poll(spoke);
+        try_take(spoke, spoke->links, SLOT_BYTES);
+    }
+}
+
+static void await_arrival(void)
+{
+    while (spoke->links->arrived == spoke->links->released) {
+        cf_network_poll(hub);
+        cf_network_poll(spoke);
+    }
+}
+
+/* The start of each message but the first has been read with the one before it. */
+TEST(a_message_lands_where_it_is_wanted_if_it_has_that_length)
+{
+    enum {
+        BYTES = 20000
+    };
+    static char place[BYTES + 1];
+    struct cf_link *link = spoke->links;
+
+    open_well(2, 1);
+    for (int round = 0; round < 3; round++) {
+        size_t wanted = BYTES + 1 - (size_t)round;
+
+        for (int i = 0; i < CF_SLOTS; i++)
+            assert_true(try_post(hub, hub->links, BYTES));
+        for (int i = 0; i < CF_SLOTS; i++) {
+            memset(place, 0, sizeof place);
+            cf_link_land(spoke, link, place, wanted);
+            await_arrival();
+            assert_ptr_equal(link->landing, wanted == BYTES ? place : NULL);
+            for (size_t at = 0; at <= BYTES; at++)
+                assert_int_equal(place[at],
+                                 link->landing && at < BYTES ? byte_of(link->released, at) : 0);
+            cf_link_reclaim(spoke, link);
+            assert_true(try_take(spoke, link, BYTES));
+        }
+    }
+}
+
+enum {
+    GUARDED_BYTES = 65536
+};
+
+static char *guarded;
+static volatile sig_atomic_t faults;
+
+static void open_guarded(int signal)
+{
+    (void)signal;
+    faults++;
+    mprotect(guarded, (size_t)2 * GUARDED_BYTES, PROT_READ | PROT_WRITE);
+}
+
+/* The kernel raises no signal for such memory, and the link must not just fall silent. */
+TEST(memory_that_faults_raises_its_signal_as_in_a_copy)
+{
+    enum {
+        BYTES = 20000
+    };
+    struct sigaction before;
+    char *place;
+
+    open_well(2, 1);
+    guarded = mmap(NULL, (size_t)2 * GUARDED_BYTES, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    place = guarded + GUARDED_BYTES;
+    memset(guarded, 7, BYTES);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = open_guarded}, &before);
+    mprotect(guarded, GUARDED_BYTES, PROT_NONE);
+    cf_link_lend(hub, hub->links, guarded, BYTES);
+    assert_int_equal(faults, 1);
+
+    /* Only its last page, since what is read ahead gets there by a copy. */
+    place += GUARDED_BYTES - BYTES;
+    mprotect(guarded + (size_t)2 * GUARDED_BYTES - sysconf(_SC_PAGESIZE),
+             (size_t)sysconf(_SC_PAGESIZE), PROT_NONE);
+    cf_link_land(spoke, spoke->links, place, BYTES);
+    while (spoke->links->arrived == spoke->links->released) {
+        assert_null(spoke->links->lost);
+        cf_network_poll(hub);
+        cf_network_poll(spoke);
+    }
+    sigaction(SIGSEGV, &before, NULL);
+    assert_int_equal(faults, 2);
+    assert_memory_equal(place, guarded, BYTES);
+    cf_link_reclaim(spoke, spoke->links);
+    munmap(guarded, (size_t)2 * GUARDED_BYTES);
+}
+
 TEST(what_came_before_the_end_can_be_had_even_after_a_failed_send)
 {
     open_well(2, 1);
@@ -332,6 +443,9 @@ int main(void)
         CASE(messages_of_all_sizes_pass_in_order_on_several_links),
         CASE(a_header_may_be_split_between_two_reads),
         CASE(two_congested_ends_come_free_by_polling),
+        CASE(lent_messages_that_have_not_left_are_reclaimed),
+        CASE(a_message_lands_where_it_is_wanted_if_it_has_that_length),
+        CASE(memory_that_faults_raises_its_signal_as_in_a_copy),
         CASE(what_came_before_the_end_can_be_had_even_after_a_failed_send),
         CASE(closing_with_unread_input_still_delivers_the_output),
         CASE(closing_gives_up_on_a_peer_that_never_reads),

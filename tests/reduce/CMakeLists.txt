@@ -8,7 +8,7 @@ foreach(program IN ITEMS reduce_flavour reduce_speed)
     target_link_libraries(${program} PRIVATE cf_base m)
 endforeach()
 # The model needs exact arithmetic too.
-target_compile_options(reduce_flavour PRIVATE -fno-fast-math -ffp-contract=off)
+target_compile_options(reduce_flavour PRIVATE -fno-fast-math -ffp-contract=off $<$<CONFIG:Debug>:-O2>)
 
 foreach(flavour IN ITEMS plain neon avx2 avx512)
     add_test(NAME reduce_${flavour} COMMAND reduce_flavour ${flavour})
@@ -16,5 +16,6 @@ foreach(flavour IN ITEMS plain neon avx2 avx512)
 endforeach()
 
 if(COLLFORGE_TESTS)
+    cf_add_pytest(test_cuda_fp8.py LABELS once)
     cf_add_pytest(test_other_cpus.py TIMEOUT 600 LABELS once)
 endif()

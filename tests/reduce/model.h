@@ -1,4 +1,4 @@
-/* What cf_reduce must give, one element at a time. It shares no code with the runtime. */
+/* What cf_reduce_arrays must give, one element at a time. It shares no code with the runtime. */
 #ifndef CF_TESTS_REDUCE_MODEL_H
 #define CF_TESTS_REDUCE_MODEL_H
 

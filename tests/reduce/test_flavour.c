@@ -29,9 +29,11 @@ typedef struct types {
 } types;
 
 static const types all_types[] = {
-    {CF_I8, CF_I8},   {CF_U8, CF_U8},    {CF_I32, CF_I32}, {CF_U32, CF_U32},   {CF_I64, CF_I64},
-    {CF_U64, CF_U64}, {CF_F64, CF_F64},  {CF_F16, CF_F16}, {CF_BF16, CF_BF16}, {CF_F32, CF_F32},
-    {CF_F16, CF_F32}, {CF_BF16, CF_F32}, {CF_F32, CF_F16}, {CF_F32, CF_BF16},
+    {CF_I8, CF_I8},       {CF_U8, CF_U8},           {CF_I32, CF_I32},         {CF_U32, CF_U32},
+    {CF_I64, CF_I64},     {CF_U64, CF_U64},         {CF_F64, CF_F64},         {CF_F16, CF_F16},
+    {CF_BF16, CF_BF16},   {CF_F32, CF_F32},         {CF_F16, CF_F32},         {CF_BF16, CF_F32},
+    {CF_F32, CF_F16},     {CF_F32, CF_BF16},        {CF_F8_E4M3, CF_F8_E4M3}, {CF_F8_E4M3, CF_F32},
+    {CF_F32, CF_F8_E4M3}, {CF_F8_E5M2, CF_F8_E5M2}, {CF_F8_E5M2, CF_F32},     {CF_F32, CF_F8_E5M2},
 };
 
 static cf_flavour flavour;
@@ -132,6 +134,8 @@ static cf_combine lay_out(types types, cf_redop redop, int sources, size_t count
         .to_type = (uint8_t)types.to,
         .from_type = (uint8_t)types.from,
         .redop = (uint8_t)redop,
+        /* Only the element's own bytes of it count. */
+        .factor = random_element(types.from, 1) ^ (size < 8 ? random_bits() << 8 * size : 0),
     };
 }
 
@@ -210,6 +214,7 @@ static void check_shapes(types types, cf_redop redop)
         check_random(types, redop, sources[i], 256 / size + 71);
     check_random(types, redop, 300, 256 / size + 19);
     check_random(types, redop, 9, tile + 339);
+    check_random(types, redop, 1, tile + 339);
 }
 
 /* Trapping on every exception, flushing subnormals, and rounding upward. */
@@ -271,10 +276,10 @@ static void check_every_input(types types, cf_redop redop, int sources)
     check_with(reduce_plainly, job);
 }
 
-/* Floats on and beside every tie between two 16-bit floats. */
+/* Floats on and beside every tie between two short floats. */
 static void check_rounding(cf_dtype to)
 {
-    cf_combine job = lay_out((types){CF_F32, to}, CF_SUM, 1, 1 << 16);
+    cf_combine job = lay_out((types){CF_F32, to}, CF_SUM, 1, (size_t)1 << 8 * model_size(to));
     cf_combine widen = lay_out((types){to, CF_F32}, CF_SUM, 1, 1);
 
     for (uint32_t side = 0; side < 3; side++) {
@@ -297,6 +302,19 @@ static void check_rounding(cf_dtype to)
     }
 }
 
+/* Every byte times every factor. */
+static void check_every_factor(cf_dtype type)
+{
+    cf_combine job = lay_out((types){type, type}, CF_PREMUL_SUM, 1, 256);
+
+    job.own_index = 0;
+    for (job.factor = 0; job.factor < 256; job.factor++) {
+        for (size_t at = 0; at < job.count; at++)
+            put(&job, 0, at, at);
+        check_with(reduce_plainly, job);
+    }
+}
+
 static void check_divisors(cf_dtype type)
 {
     for (int32_t step = 1; step <= 300; step++) {
@@ -315,14 +333,16 @@ static void check_flavour(void)
         types types = all_types[i];
         size_t size = model_size(types.from);
 
-        for (cf_redop redop = CF_SUM; redop <= CF_AVG; redop++) {
+        for (cf_redop redop = CF_SUM; redop <= CF_PREMUL_SUM; redop++) {
             check_shapes(types, redop);
             check_specials(types, redop);
             if (size <= 2 && types.from == types.to)
                 check_every_input(types, redop, 2);
         }
-        if (size == 2)
+        if (size <= 2)
             check_every_input(types, CF_SUM, 1);
+        if (size == 1 && types.from == types.to)
+            check_every_factor(types.from);
         if (size > model_size(types.to))
             check_rounding(types.to);
         if (types.from == types.to)
@@ -339,7 +359,7 @@ static void check_dispatch(void)
         best = cf_flavour_is_usable(each) ? each : best;
     require(strcmp(cf_reduce_flavour(), cf_flavour_name(best)) == 0, "it is not the best");
     fill_at_random(&job);
-    check_with(cf_reduce, job);
+    check_with(cf_reduce_arrays, job);
     printf("cf_reduce uses %s\n", cf_reduce_flavour());
 }
 

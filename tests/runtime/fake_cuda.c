@@ -96,6 +96,15 @@ static void *map(void *at, size_t size, int fd)
     return mapped;
 }
 
+struct config {
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared;
+    uintptr_t stream;
+    void *attributes;
+    unsigned attribute_count;
+};
+
 /* clang-format off */
 TRIES(cuInit, (unsigned flags), (void)0)
 DOES(cuDriverGetVersion, (int *version), *version = fake_cuda.version)
@@ -128,7 +137,14 @@ TRIES(cuLaunchKernel,
       fake_cuda.launches++;
       if (kernel == RELAY_KERNEL) fake_relay_launch(parameters[0], x);
       else if (kernel == DEPOSIT_KERNEL) fake_relay_deposit(parameters[0]);
-      else last_launch = (struct fake_launch){*(const cf_launch *)parameters[0], x, threads})
+      else last_launch = (struct fake_launch){*(const cf_launch *)parameters[0], x, threads, false})
+DOES(cuFuncGetAttribute, (int *value, int which, uintptr_t kernel),
+     *value = fake_cuda.code_cc ? fake_cuda.code_cc : fake_cuda.cc)
+DOES(cuLaunchKernelEx, (const struct config *config, uintptr_t kernel, void **parameters, void **extra),
+     int result = cuLaunchKernel(kernel, config->grid[0], 1, 1, config->block[0], 1, 1, 0,
+                                 config->stream, parameters, extra);
+     last_launch.overlaps = config->attribute_count > 0;
+     if (result != 0) return result)
 
 CREATES(cuStreamCreate, (uintptr_t *stream, unsigned flags), *stream = 100)
 DESTROYS(cuStreamDestroy_v2, (uintptr_t stream), (void)0)

@@ -7,11 +7,13 @@
 #define CF_TESTS_FAKE_CUDA_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #include <collforge/channel.h>
 
 struct fake_cuda {
-    int cc; /* at first CF_TEST_CC, or 90 */
+    int cc;      /* at first CF_TEST_CC, or 90 */
+    int code_cc; /* what the loaded code was compiled for; 0 for the same */
     int version;
     int gpus;
     int multiprocessors; /* at first CF_TEST_MULTIPROCESSORS, or 8 */
@@ -36,6 +38,7 @@ struct fake_launch {
     cf_launch launch;
     unsigned blocks;
     unsigned threads;
+    bool overlaps;
 };
 
 const struct fake_launch *fake_last_launch(void);

@@ -46,7 +46,7 @@ static void obey(cf_combine command)
     command.first = untagged(command.first);
     command.own = untagged(command.own);
     if (command.sources > 0)
-        cf_reduce(&command);
+        cf_reduce_arrays(&command);
     else if (command.count > 0)
         cf_copy(&command);
 }

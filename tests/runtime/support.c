@@ -49,6 +49,7 @@ int reset_world(void **state)
     setenv("COLLFORGE_TIMEOUT", "30", 1);
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
     unsetenv("COLLFORGE_PEER_ACCESS");
+    unsetenv("COLLFORGE_OVERLAP");
     unsetenv("COLLFORGE_MAX_BLOCKS");
     unsetenv("COLLFORGE_SWITCH_POINTS");
     return 0;

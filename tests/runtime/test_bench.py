@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +15,7 @@ BUILD = Path(os.environ["CF_TEST_BUILD"])
 BENCH = BUILD / "bin/collforge-bench"
 FAKE = str(BUILD / "tests/runtime/libcf_fake_cuda.so")
 NO_DRIVER = {"COLLFORGE_LIBCUDA": "/no/such/file"}
-OPS = ["allreduce", "scatter", "gather"]
+OPS = ["allreduce", "scatter", "gather", "broadcast", "reduce", "allgather", "reduce_scatter"]
 
 # Flips the last bit of rank 1's sums of f32. The bench's own collectives use other types.
 SPOILER = """
@@ -30,6 +31,51 @@ int cf_allreduce(void *comm, void *send, char *recv, size_t count, int dtype, in
     int status = real(comm, send, recv, count, dtype, redop, memory, stream);
     if (dtype == 8 && cf_comm_rank(comm) == 1)
         recv[4 * (count - 1)] ^= 1;
+    return status;
+}
+"""
+
+# Prints where the buffers of a sum of f32 lie. With CF_TEST_SLOW it moves the bench's clock on by a
+# minute for each switch point, at 1 and 32 KiB, that parts such a call's size from its algorithm.
+SPY = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+typedef int allreduce(void *, size_t, size_t, size_t, int, int, int, void *);
+typedef int init(void *, int, int, void *, void **);
+static void *one_shot, *halving;
+static _Thread_local long lost_s;
+int cf_comm_init(void *id, int rank, int ranks, void *config, void **comm)
+{
+    int status = ((init *)dlsym(RTLD_NEXT, "cf_comm_init"))(id, rank, ranks, config, comm);
+    const char *points = getenv("COLLFORGE_SWITCH_POINTS");
+    if (points && strstr(points, "allreduce=1G:1G:1G"))
+        one_shot = *comm;
+    if (points && strstr(points, "allreduce=0:1G:0:1G"))
+        halving = *comm;
+    return status;
+}
+int cf_allreduce(void *comm, size_t send, size_t recv, size_t count, int dtype, int redop,
+                 int memory, void *stream)
+{
+    allreduce *real = (allreduce *)dlsym(RTLD_NEXT, "cf_allreduce");
+    int algorithm = comm == one_shot ? 0 : comm == halving ? 1 : 2;
+    if (dtype == 8 && !getenv("CF_TEST_SLOW"))
+        fprintf(stderr, "at %zu and %zu\\n", send % 256, recv % 256);
+    else if (dtype == 8)
+        lost_s += 60 * abs(algorithm - (count > 256) - (count > 8192));
+    return real(comm, send, recv, count, dtype, redop, memory, stream);
+}
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    int status = ((int (*)(clockid_t, void *))dlsym(RTLD_NEXT, "clock_gettime"))(clock, now);
+    Dl_info caller;
+    if (lost_s && dladdr(__builtin_return_address(0), &caller) &&
+        strstr(caller.dli_fname, "collforge-bench"))
+        now->tv_sec += lost_s;
     return status;
 }
 """
@@ -83,6 +129,13 @@ def spoiled(tmp_path_factory):
         (["gather", "--ranks", "2", "--root", "2"], "the ranks are 0 to 1"),
         (["gather", "--max", "1.5M"], '"1.5M"'),
         (["gather", "--min", "2K", "--max", "1K"], "--min is above --max"),
+        (["gather", "--sizes", "1K,,2K"], 'a size of --sizes is ""'),
+        (["gather", "--sizes", ",".join(["8"] * 65)], "up to 64"),
+        (["gather", "--sizes", "1K", "--factor", "2"], "takes the place of"),
+        (["gather", "--offset", "-1"], '"-1"'),
+        (["--tune", "--max", "1K"], "--tune chooses its sizes"),
+        (["--tune", "--type", "f8e4m3"], "another type"),
+        (["--tune"], "one rank has nothing to tune"),
         (["gather", "--type", "float"], "bf16 f32"),
         (["gather", "--memory", "disk"], '"disk"'),
         (["gather", "--root", "1"], "the ranks are 0 to 0"),
@@ -111,6 +164,7 @@ def test_no_driver_is_a_plain_error_for_gpu_memory(flags):
     result = bench("allreduce", *flags, **NO_DRIVER)
     assert result.returncode == 1
     assert result.stderr.count("cannot open the NVIDIA driver (/no/such/file") == 1
+    assert "this run needs a GPU" in result.stderr
 
 
 def test_a_gpu_with_no_code_is_told_what_to_add():
@@ -122,8 +176,7 @@ def test_a_gpu_with_no_code_is_told_what_to_add():
     assert "Add 7.2 to the arch list" in result.stderr
 
 
-@pytest.mark.parametrize("op", OPS)
-@pytest.mark.parametrize("flags", [[], ["--threads"]])
+@pytest.mark.parametrize(("op", "flags"), [*((op, []) for op in OPS), ("allreduce", ["--threads"])])
 def test_a_wrong_result_is_exit_1(op, flags):
     """The stand-in driver runs no kernel, so the output keeps its poison."""
     result = bench(op, "--ranks", "4", "--max", "1K", "--json", *flags)
@@ -135,10 +188,13 @@ def test_a_wrong_result_is_exit_1(op, flags):
     assert result.stdout == ""
 
 
-@pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize(
-    ("flags", "nodes", "transport"),
-    [([], 1, "shm"), (["--threads"], 1, "shm"), (["--nodes", "5"], 5, "tcp")],
+    ("op", "flags", "nodes", "transport"),
+    [
+        ("allreduce", [], 1, "shm"),
+        ("scatter", ["--threads"], 1, "shm"),
+        *((op, ["--nodes", "5"], 5, "tcp") for op in OPS),
+    ],
 )
 def test_host_memory(op, flags, nodes, transport):
     sizes = ["--min", "448", "--max", "448K", "--factor", "1024"]
@@ -226,3 +282,40 @@ def test_a_failure_shows_though_the_caller_ignores_its_children(spoiled):
     shell = ["bash", "-c", 'trap "" CHLD; exec "$@"', "-"]
     flags = ["--memory=host", "--ranks=2", "--max=8"]
     run(*shell, BENCH, "allreduce", *flags, env=spoiled, status=1, timeout=100)
+
+
+def test_listed_sizes_run_in_rising_order():
+    flags = ["--memory", "host", "--ranks", "2", "--sizes", "1K,12,1028,1K", "--offset", "3"]
+    assert [row["count"] for row in rows_of("allreduce", *flags)] == [3, 256, 257]
+
+
+@pytest.fixture(scope="module")
+def spied(tmp_path_factory):
+    spy = library(tmp_path_factory.mktemp("spy"), SPY)
+    return {"LD_PRELOAD": spy, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
+def test_an_offset_moves_both_buffers(spied):
+    flags = ["--memory", "host", "--ranks", "1", "--sizes", "8", "--offset", "3"]
+    assert "at 12 and 12" in bench("allreduce", *flags, **spied).stderr
+
+
+def test_tune_prints_a_setting_that_is_accepted():
+    flags = ["--memory", "host", "--ranks", "2"]
+    result = bench("--tune", "--threads", *flags)
+    found = re.fullmatch(r"(COLLFORGE_\w+)=(allreduce=::\d+K?,reduce=:\d+K?)\n", result.stdout)
+    assert found, result.stderr
+    assert rows_of("allreduce", *flags, "--sizes", "64", **{found[1]: found[2]})
+
+
+def test_tune_in_a_job_finds_the_planted_crossovers(spied):
+    results = job(2, "allreduce", "--tune", "--memory", "host", CF_TEST_SLOW=1, **spied)
+    assert [result.returncode for result in results] == [0, 0], results[0].stderr
+    setting = "COLLFORGE_SWITCH_POINTS=allreduce=::1K:32K\n"
+    assert [result.stdout for result in results] == [setting, ""]
+
+
+def test_tune_says_that_an_op_has_no_point():
+    result = bench("gather", "--tune", "--memory", "host", "--ranks", "2")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "only allreduce and reduce" in result.stderr

@@ -74,6 +74,28 @@ static void only_a_change_of_stream_waits_for_the_last_call(void **state)
     assert_int_equal(fake_cuda.stream_waits, waits + 1);
 }
 
+static bool overlaps_with(int code_cc, const char *setting)
+{
+    bool overlaps;
+
+    reset_world(NULL);
+    fake_cuda.code_cc = code_cc;
+    setenv("COLLFORGE_OVERLAP", setting, 1);
+    join_all_well(1, comms);
+    assert_int_equal(sum(0, SEND, RECV, 1, CF_F32), CF_OK);
+    overlaps = fake_last_launch()->overlaps;
+    destroy_all(1, comms);
+    return overlaps;
+}
+
+static void only_code_that_waits_for_its_stream_starts_early(void **state)
+{
+    (void)state;
+    assert_true(overlaps_with(90, "on"));
+    assert_false(overlaps_with(80, "on"));
+    assert_false(overlaps_with(90, "off"));
+}
+
 static void expect_refusal(cf_status status, enum cf_refusal refusal, const char *text)
 {
     const cf_launch *launch = &fake_last_launch()->launch;
@@ -212,14 +234,18 @@ static void sync_gives_up_on_a_call_that_never_starts(void **state)
     assert_int_equal(cf_comm_sync(comms[0]), CF_OK);
 }
 
+/* So many bytes take the pipeline, which alone can be zero-copy. */
+#define LONG ((size_t)2 << 20)
+
 static cf_status register_send(int rank, void *regions)
 {
-    return cf_comm_register(comms[rank], SEND, rank == 2 ? 0 : 1000, (cf_region **)regions + rank);
+    return cf_comm_register(comms[rank], SEND, rank == 2 ? 0 : LONG + 1000,
+                            (cf_region **)regions + rank);
 }
 
 static uint64_t place_of(int rank, size_t offset, size_t bytes)
 {
-    assert_int_equal(sum(rank, SEND + offset, RECV, bytes, CF_U8), CF_OK);
+    assert_int_equal(sum(rank, SEND + offset, RECV, LONG + bytes, CF_U8), CF_OK);
     return fake_last_launch()->launch.signature[CF_FIELD_SEND];
 }
 
@@ -232,6 +258,8 @@ static void only_buffers_wholly_inside_a_region_count_as_registered(void **state
     run_threads(RANKS, register_send, (void *)regions, outcomes);
     expect_all(outcomes, RANKS, CF_OK, "");
     assert_int_equal(place_of(0, 100, 900), 100);
+    assert_int_equal(sum(0, SEND, RECV, 8, CF_U8), CF_OK);
+    assert_int_equal(fake_last_launch()->launch.signature[CF_FIELD_SEND], CF_PLACE_PRIVATE);
     assert_int_equal(place_of(0, 100, 901), CF_PLACE_PRIVATE);
     assert_int_equal(place_of(2, 0, 1), CF_PLACE_PRIVATE);
     assert_int_equal(cf_comm_deregister(comms[0], regions[0]), CF_OK);
@@ -278,21 +306,15 @@ static void a_long_table_of_parts_goes_in_several_deposits(void **state)
     };
     static cf_part parts[MANY];
     static cf_part received[MANY + 1];
-    static struct cf_flow flow = {.parts = received};
-    static struct cf_proxy proxy = {.flow = &flow};
-    struct cf_layout layout = {.ranks = MANY};
-    cf_deposit deposit;
+    cf_comm *comm = comms[0];
 
     (void)state;
-    flow.layout = &layout;
     for (uint64_t rank = 0; rank < MANY; rank++)
         parts[rank] = (cf_part){rank + 1, rank + 2};
-    for (int rank = 0; rank < MANY;) {
-        rank += cf_proxy_prepare_deposit(&proxy, parts, rank, &deposit);
-        assert_in_range(deposit.count, 1, CF_DEPOSIT_WORDS);
-        memcpy(deposit.to, deposit.words, deposit.count * sizeof *deposit.words);
-    }
-    flow.layout = NULL;
+    assert_int_equal(cf_module_deposit(&comm->modules.items[0], (CUdeviceptr)received, parts,
+                                       sizeof parts, STREAM),
+                     CF_OK);
+    assert_int_equal(cf_gpu_finish(&comm->gpu, &comm->patience), CF_OK);
     assert_memory_equal(received, parts, sizeof parts);
     assert_int_equal(received[MANY].start, 0);
 }
@@ -304,6 +326,7 @@ int main(void)
                                         leave),
         cmocka_unit_test_setup_teardown(only_a_change_of_stream_waits_for_the_last_call, join,
                                         leave),
+        cmocka_unit_test(only_code_that_waits_for_its_stream_starts_early),
         cmocka_unit_test_setup_teardown(a_refusal_is_still_announced, join, leave),
         cmocka_unit_test_setup_teardown(what_a_rank_does_not_need_is_ignored, join, leave),
         cmocka_unit_test_setup_teardown(a_call_that_no_rank_can_make_launches_nothing, join, leave),
@@ -317,7 +340,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(an_abort_ends_a_registration_and_destroy_may_follow_at_once,
                                         join, leave),
         cmocka_unit_test_setup_teardown(sync_gives_up_on_a_call_that_never_starts, join, leave),
-        cmocka_unit_test(a_long_table_of_parts_goes_in_several_deposits),
+        cmocka_unit_test_setup_teardown(a_long_table_of_parts_goes_in_several_deposits, join,
+                                        leave),
         cmocka_unit_test(plans_stay_within_the_limits),
     };
 

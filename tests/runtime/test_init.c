@@ -102,8 +102,8 @@ static void a_driver_too_old_for_the_code_is_named(void **state)
 
 static void bad_settings_are_quoted(void **state)
 {
-    static const char *const bad[] = {"alreduce=1K", "allreduce", "allreduce=1X",
-                                      "allreduce=1:2:3:4:5"};
+    static const char *const bad[] = {"alreduce=1K", "allreduce",    "allreduce=1X",
+                                      "allreduce=",  "allreduce=1:", "allreduce=1:2:3:4:5"};
 
     (void)state;
     for (size_t i = 0; i < CF_COUNT_OF(bad); i++) {
@@ -331,6 +331,32 @@ static void a_context_loads_code_once(void **state)
     }
 }
 
+static void cancel_once_launched(void *cancel)
+{
+    *(uint64_t *)cancel = fake_cuda.launches > 0;
+}
+
+/* Now and then the test kernel is so quick that init succeeds. */
+static void a_cancel_during_the_last_test_leaks_nothing(void **state)
+{
+    cf_comm_config config = CF_COMM_CONFIG_INIT;
+    uint64_t cancel;
+
+    (void)state;
+    config.progress = cancel_once_launched;
+    config.cancel = config.progress_context = &cancel;
+    setenv("COLLFORGE_PEER_ACCESS", "off", 1);
+    for (int attempt = 0; attempt < 5; attempt++) {
+        cf_unique_id id;
+
+        cancel = fake_cuda.launches = 0;
+        assert_int_equal(cf_unique_id_create(&id), CF_OK);
+        cf_comm_init(&id, 0, 1, &config, &comms[0]);
+        cf_comm_destroy(comms[0]);
+        assert_int_equal(fake_cuda.live, 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -345,6 +371,7 @@ int main(void)
         cmocka_unit_test_setup(a_driver_too_old_for_the_code_is_named, reset_world),
         cmocka_unit_test_setup(a_low_limit_on_file_sizes_is_an_error_and_no_signal, reset_world),
         cmocka_unit_test_setup(a_context_loads_code_once, reset_world),
+        cmocka_unit_test_setup(a_cancel_during_the_last_test_leaks_nothing, reset_world),
         cmocka_unit_test_setup(bad_settings_are_quoted, reset_world),
         cmocka_unit_test_setup(bad_arguments_are_named, reset_world),
         cmocka_unit_test_setup(any_driver_call_may_fail_and_nothing_leaks, reset_world),

@@ -26,6 +26,21 @@ static void short_floats_round_to_nearest_even(void **state)
     assert_int_equal(cf_reference_encode(CF_BF16, 259), 0x4382);
 }
 
+static void eight_bit_floats_saturate(void **state)
+{
+    (void)state;
+    assert_int_equal(cf_reference_encode(CF_F8_E4M3, 1), 0x38);
+    assert_int_equal(cf_reference_encode(CF_F8_E4M3, 0x1p-9), 0x01);
+    assert_int_equal(cf_reference_encode(CF_F8_E4M3, 256), 0x78);
+    assert_int_equal(cf_reference_encode(CF_F8_E4M3, -1000), 0xfe);
+    assert_int_equal(cf_reference_encode(CF_F8_E5M2, 1), 0x3c);
+    assert_int_equal(cf_reference_encode(CF_F8_E5M2, INFINITY), 0x7b);
+    assert_true(cf_reference_decode(CF_F8_E4M3, 0x7e) == 448);
+    assert_true(cf_reference_is_nan(CF_F8_E4M3, 0xff));
+    assert_true(cf_reference_decode(CF_F8_E5M2, 0xfc) == -INFINITY);
+    assert_true(cf_reference_is_nan(CF_F8_E5M2, 0x7d));
+}
+
 static void every_short_float_survives_the_round_trip(void **state)
 {
     (void)state;
@@ -244,6 +259,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(short_floats_round_to_nearest_even),
+        cmocka_unit_test(eight_bit_floats_saturate),
         cmocka_unit_test(every_short_float_survives_the_round_trip),
         cmocka_unit_test(float_sums_are_in_rank_order_and_the_order_shows),
         cmocka_unit_test(integers_wrap_before_they_are_averaged),

@@ -13,7 +13,8 @@ endfunction()
 
 set(on_gpu LABELS gpu SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
 
-add_library(cf_stress STATIC draw.c model.c stress.c)
+add_library(cf_stress STATIC burst.c circle.c draw.c exchange_draw.c exchange_model.c model.c
+    stress.c)
 target_link_libraries(cf_stress PUBLIC cf_rig)
 
 function(add_stress name memory)

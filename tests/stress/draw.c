@@ -3,8 +3,8 @@
 #define LARGEST ((size_t)8 << 20)
 
 enum {
-    DTYPES = CF_F64 + 1,
-    REDOPS = CF_AVG + 1
+    DTYPES = CF_F8_E5M2 + 1,
+    REDOPS = CF_PREMUL_SUM + 1
 };
 
 /* SplitMix64. */
@@ -40,7 +40,7 @@ static size_t draw_bytes(uint64_t *random, bool large)
 
 static void draw_counts(struct step *step, const struct rig *rig, uint64_t *random, bool large)
 {
-    size_t parts = step->collective == CF_ALLREDUCE ? 1 : (size_t)rig->ranks;
+    size_t parts = cf_collective_has_parts(step->collective) ? (size_t)rig->ranks : 1;
     size_t count = draw_bytes(random, large) / cf_dtype_size(step->data.dtype) / parts;
 
     for (int rank = 0; rank < rig->ranks; rank++)
@@ -49,13 +49,11 @@ static void draw_counts(struct step *step, const struct rig *rig, uint64_t *rand
                                                  : draw(random, count + 2);
 }
 
-bool step_draw(struct step *step, const struct rig *rig, uint64_t *common, bool may_be_large)
+void step_draw(struct step *step, const struct rig *rig, uint64_t *common, bool large)
 {
-    bool large = may_be_large && one_in(common, 80);
-
     *step = (struct step){.memory = rig_memory};
     step->collective = (enum cf_collective)draw(common, CF_COLLECTIVES);
-    step->uneven = step->collective != CF_ALLREDUCE && one_in(common, 2);
+    step->uneven = step_has_forms(step) && one_in(common, 2);
     step->data.dtype = (cf_dtype)draw(common, DTYPES);
     step->data.seed = draw(common, SIZE_MAX);
     step->data.specials = one_in(common, 4);
@@ -63,7 +61,6 @@ bool step_draw(struct step *step, const struct rig *rig, uint64_t *common, bool 
     step->root = (int)draw(common, (size_t)rig->ranks);
     step->aligned = one_in(common, 2);
     draw_counts(step, rig, common, large);
-    return large;
 }
 
 static void alter_count(struct step *step, const struct rig *rig, uint64_t *own)
@@ -85,11 +82,11 @@ static void alter_op(struct step *step, const struct rig *rig, uint64_t *own)
     size_t most = LARGEST / cf_dtype_size(step->data.dtype) / (size_t)rig->ranks;
     size_t count = cf_smaller(step->counts[rig->rank], most);
 
-    if (step->collective != CF_ALLREDUCE && one_in(own, 2))
+    if (step_has_forms(step) && one_in(own, 2))
         step->uneven = !step->uneven;
     else
         step->collective = (enum cf_collective)draw_other(own, step->collective, CF_COLLECTIVES);
-    step->uneven = step->uneven && step->collective != CF_ALLREDUCE;
+    step->uneven = step->uneven && step_has_forms(step);
     for (int rank = 0; rank < rig->ranks; rank++)
         step->counts[rank] = count;
 }
@@ -107,14 +104,16 @@ static void alter_type(struct step *step, uint64_t *own)
 void step_alter(struct step *step, const struct rig *rig, uint64_t *own)
 {
     size_t kind = draw(own, 5);
+    bool has_root = cf_collective_has_root(step->collective);
+    bool reduces = cf_collective_reduces(step->collective);
 
     if (kind < 2)
         alter_count(step, rig, own);
     else if (kind == 2)
         alter_op(step, rig, own);
-    else if (kind == 3)
+    else if (kind == 3 || (!has_root && !reduces))
         alter_type(step, own);
-    else if (step->collective == CF_ALLREDUCE)
+    else if (reduces && (!has_root || one_in(own, 2)))
         step->redop = (cf_redop)draw_other(own, step->redop, REDOPS);
     else
         step->root = draw_other(own, step->root, rig->ranks);
@@ -147,14 +146,12 @@ static void draw_displacements(struct step *step, const struct rig *rig, uint64_
 
 void step_place(struct step *step, const struct rig *rig, uint64_t *own, char *room[SIDES])
 {
-    bool reduces = step->collective == CF_ALLREDUCE;
-
     draw_displacements(step, rig, own);
-    step->in_place = (reduces || rig->rank == step->root) && one_in(own, 3);
+    step->in_place = step_uses(step, rig, WHOLE) && step_uses(step, rig, PART) && one_in(own, 3);
     for (enum side side = WHOLE; side < SIDES; side++) {
         size_t skew = step->aligned ? 0 : draw(own, 17) * cf_dtype_size(step->data.dtype);
 
-        if (!reduces && !step->in_place && one_in(own, 3))
+        if (step_has_forms(step) && !step->in_place && one_in(own, 3))
             step->strides[side] = draw_strides(own);
         step->buffers[side] = room[side] + RIG_GUARD + skew;
         room[side] += ((skew + step_bytes(step, rig, side)) / RIG_GUARD + 3) * RIG_GUARD;

@@ -95,6 +95,16 @@ static void cycles(struct rig *rig)
 }
 
 #ifndef KERNELS
+static void expect_named_once(const struct rig *rig, int victim, const char *occasion)
+{
+    char name[32];
+
+    snprintf(name, sizeof name, "rank %d (node%d)", victim, rig->seat.member->nodes[victim]);
+    CHECK((rig->rank == victim || strstr(cf_last_error(), name)) &&
+              !strstr(cf_last_error(), "): rank "),
+          "%s: %s", occasion, cf_last_error());
+}
+
 /* Returns whether init made that many requests. */
 static bool starve(struct rig *rig, int victim, long request)
 {
@@ -123,6 +133,8 @@ static bool starve(struct rig *rig, int victim, long request)
     snprintf(occasion, sizeof occasion, "rank %d, with request %ld of rank %d failing (%s)",
              rig->rank, request, victim, failed ? failed : "not here");
     CHECK(status != CF_ERROR_TIMEOUT, "%s: %s", occasion, cf_last_error());
+    if (status != CF_OK)
+        expect_named_once(rig, victim, occasion);
     CHECK(cf_team_max(member, status != CF_OK) == (status != CF_OK), "%s: only others failed",
           occasion);
     CHECK((status == CF_OK) == (rig->comm != NULL), "%s: %s", occasion, cf_status_string(status));

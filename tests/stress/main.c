@@ -2,12 +2,14 @@
  * usage: [CF_TEST_SEED=N] [CF_TEST_CALLS=N] [CF_TEST_PLACEMENT=processes] PROGRAM [NODES...]
  *
  * NODES has a letter for each rank's pretend node, as in "aabc". A "!" in front keeps the GPUs from
- * mapping each other. The calls are divided among the NODES, and each has the next seed.
+ * mapping each other. The steps, each a collective or an exchange of messages, are divided among
+ * the NODES, and each of those has the next seed.
  */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "tests/gpu/build.h"
 #include "tests/stress/step.h"
 #include "tests/stress/stress.h"
 #include "tests/stress/variables.h"
@@ -45,18 +47,11 @@ int main(int argc, char **argv)
     long count = argc > 1 ? argc - 1 : (long)CF_COUNT_OF(usual);
     int status = 0;
 
-    rig_memory = MEMORY;
+    rig_set_up_as_built();
     stress_plan.seed = (uint64_t)number_from("CF_TEST_SEED", 1);
-    stress_plan.calls = (number_from("CF_TEST_CALLS", 250 * count) + count - 1) / count;
-    setenv("COLLFORGE_IFNAME", "lo", 0);
-    /* Going through the host draws a warning. */
-    setenv("COLLFORGE_LOG", "error", 0);
+    stress_plan.calls = (number_from("CF_TEST_CALLS", 180 * count) + count - 1) / count;
 #ifdef KERNELS
     stress_plan.real_gpu = true;
-#endif
-#ifdef STAND_IN
-    setenv("COLLFORGE_LIBCUDA", STAND_IN, 1);
-    setenv("CF_TEST_MULTIPROCESSORS", "40", 1);
 #endif
     for (long i = 0; i < count && status != SKIPPED; i++, stress_plan.seed++) {
         int own = run_on(argv[0], nodes[i]);

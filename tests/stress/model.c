@@ -4,9 +4,6 @@
 #include "tests/stress/step.h"
 
 enum {
-    POISON = 0xa5,
-    /* Values repeat after this many elements. It is prime, so no wrong offset finds equal ones. */
-    PERIOD = 1021,
     ALL_RANKS = -1
 };
 
@@ -16,29 +13,43 @@ static size_t locate(const cf_strides *strides, size_t element)
                           : element;
 }
 
+bool step_uses(const struct step *step, const struct rig *rig, enum side side)
+{
+    return !cf_collective_has_root(step->collective) || rig->rank == step->root ||
+           side != (step->collective == CF_REDUCE ? PART : WHOLE);
+}
+
+static bool holds_parts(const struct step *step, enum side side)
+{
+    return side == WHOLE && cf_collective_has_parts(step->collective);
+}
+
 size_t step_bytes(const struct step *step, const struct rig *rig, enum side side)
 {
-    size_t count = side == PART || step->collective == CF_ALLREDUCE ? step->counts[rig->rank]
-                   : rig->rank == step->root                        ? step->end
-                                                                    : 0;
+    size_t count = !holds_parts(step, side)     ? step->counts[rig->rank]
+                   : step_uses(step, rig, side) ? step->end
+                                                : 0;
 
     return locate(&step->strides[side], count) * cf_dtype_size(step->data.dtype);
 }
 
-/* Puts a rank's input, or the reduction of ALL_RANKS, into a buffer from element `first`. */
-static void paint(const struct step *step, const struct rig *rig, int rank, enum side side,
-                  size_t first, char *buffer)
+/* Puts `rank`'s input for a part, or the reduction of ALL_RANKS, where a buffer has that part. */
+static void paint(const struct step *step, const struct rig *rig, int rank, int part,
+                  enum side side, char *buffer)
 {
     const cf_strides *strides = &step->strides[side];
-    size_t count = step->counts[rank == ALL_RANKS ? 0 : rank];
+    size_t first = holds_parts(step, side) ? step->displacements[part] : 0;
+    size_t count = step->counts[part];
     size_t size = cf_dtype_size(step->data.dtype);
+    struct cf_data data = step->data;
     uint64_t values[PERIOD];
 
+    data.seed += step->collective == CF_REDUCE_SCATTER ? (uint64_t)part : 0;
     if (rank == ALL_RANKS)
-        cf_reference_reduce(&step->data, step->redop, rig->ranks, rig->seat.member->nodes, 0,
+        cf_reference_reduce(&data, step->redop, rig->ranks, rig->seat.member->nodes, 0,
                             cf_smaller(count, PERIOD), values);
     else
-        cf_reference_input(&step->data, rank, cf_smaller(count, PERIOD), values);
+        cf_reference_input(&data, rank, cf_smaller(count, PERIOD), values);
     for (size_t done = 0, run; done < count; done += run) {
         run = cf_smaller(count - done, PERIOD - done % PERIOD);
         if (strides->block)
@@ -48,23 +59,22 @@ static void paint(const struct step *step, const struct rig *rig, int rank, enum
     }
 }
 
-static void paint_side(const struct step *step, const struct rig *rig, enum side side, bool after,
-                       char *buffer)
+/* Paints a call's input or its output, if `side` is the buffer that has it. */
+static void paint_role(const struct step *step, const struct rig *rig, bool is_output,
+                       enum side side, char *buffer)
 {
-    bool filled = after || side == (step->collective == CF_GATHER ? PART : WHOLE);
+    bool gathers = step->collective == CF_GATHER || step->collective == CF_ALLGATHER;
+    enum side role = is_output == gathers ? WHOLE : PART;
+    bool all = holds_parts(step, role);
 
-    if (step->collective == CF_ALLREDUCE) {
-        bool reduced = after && side == (step->in_place ? WHOLE : PART);
+    if (side != (step->in_place ? WHOLE : role) || !step_uses(step, rig, role))
+        return;
+    for (int part = all ? 0 : rig->rank; part < (all ? rig->ranks : rig->rank + 1); part++) {
+        int rank = step->collective == CF_BROADCAST ? step->root : part;
 
-        if (reduced || side == WHOLE)
-            paint(step, rig, reduced ? ALL_RANKS : rig->rank, side, 0, buffer);
-    } else if (side == PART) {
-        if (filled && !step->in_place)
-            paint(step, rig, rig->rank, side, 0, buffer);
-    } else if (rig->rank == step->root) {
-        for (int rank = 0; rank < rig->ranks; rank++)
-            if (filled || (step->in_place && rank == rig->rank))
-                paint(step, rig, rank, side, step->displacements[rank], buffer);
+        if (cf_collective_reduces(step->collective))
+            rank = is_output ? ALL_RANKS : rig->rank;
+        paint(step, rig, rank, part, side, buffer);
     }
 }
 
@@ -76,21 +86,15 @@ static char *model(const struct step *step, const struct rig *rig, enum side sid
 
     *bytes = step_bytes(step, rig, side) + (size_t)2 * RIG_GUARD;
     image = memset(cf_allocate(*bytes), POISON, *bytes);
-    paint_side(step, rig, side, after, image + RIG_GUARD);
+    paint_role(step, rig, false, side, image + RIG_GUARD);
+    if (after)
+        paint_role(step, rig, true, side, image + RIG_GUARD);
     return image;
-}
-
-static struct cf_seat seat_of(const struct step *step, const struct rig *rig)
-{
-    struct cf_seat seat = rig->seat;
-
-    seat.memory = step->memory;
-    return seat;
 }
 
 void step_load(const struct step *step, const struct rig *rig)
 {
-    struct cf_seat seat = seat_of(step, rig);
+    struct cf_seat seat = seat_for(rig, step->memory);
 
     for (enum side side = WHOLE; side < SIDES; side++) {
         size_t bytes;
@@ -116,7 +120,7 @@ static size_t find_difference(const struct step *step, const char *got, const ch
         memcpy(&bits[0], got + at, size);
         memcpy(&bits[1], wanted + at, size);
         if (bits[0] != bits[1] &&
-            !(step->collective == CF_ALLREDUCE && cf_reference_is_nan(dtype, bits[0]) &&
+            !(cf_collective_reduces(step->collective) && cf_reference_is_nan(dtype, bits[0]) &&
               cf_reference_is_nan(dtype, bits[1])))
             return at;
     }
@@ -125,7 +129,7 @@ static size_t find_difference(const struct step *step, const char *got, const ch
 
 void step_verify(const struct step *step, const struct rig *rig, bool worked)
 {
-    struct cf_seat seat = seat_of(step, rig);
+    struct cf_seat seat = seat_for(rig, step->memory);
 
     for (enum side side = WHOLE; side < SIDES; side++) {
         size_t bytes;
@@ -158,22 +162,23 @@ static bool spoil(struct step *step, const struct rig *rig)
     switch (step->flaw) {
     case BAD_TYPE:
         /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is the flaw */
-        step->data.dtype = (cf_dtype)(CF_F64 + 1);
+        step->data.dtype = (cf_dtype)(CF_F8_E5M2 + 1);
+        step->redop = CF_SUM; /* there is no factor of such a type */
         return true;
     case BAD_ROOT_OR_REDUCTION:
         step->root = step->aligned ? -1 : rig->ranks;
         /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is the flaw */
-        step->redop = (cf_redop)(CF_AVG + 1);
-        return true;
+        step->redop = (cf_redop)(CF_PREMUL_SUM + 1);
+        return step->collective != CF_ALLGATHER;
     case NULL_BUFFER:
-        step->buffers[PART] = NULL;
+        step->buffers[step_uses(step, rig, PART) ? PART : WHOLE] = NULL;
         return *count > 0;
     case HUGE_COUNT:
         *count = SIZE_MAX - 1;
         return true;
     case BAD_STRIDES:
         step->strides[PART] = (cf_strides)CF_STRIDES(3, 2);
-        return *count > 0 && step->collective != CF_ALLREDUCE;
+        return *count > 0 && step_has_forms(step);
     case OVERLAPPING_PARTS:
         step->displacements[next] = step->displacements[rig->rank];
         return step->collective == CF_GATHER && step->uneven && step->root == rig->rank &&
@@ -183,7 +188,29 @@ static bool spoil(struct step *step, const struct rig *rig)
     }
 }
 
-static cf_status call(const struct step *step, const struct rig *rig)
+static char *passed_buffer(const struct step *step, const struct rig *rig, enum side side)
+{
+    return step_uses(step, rig, side) || step->aligned ? step->buffers[side] : NULL;
+}
+
+static cf_status call_plain(const struct step *step, const struct rig *rig)
+{
+    bool gathers = step->collective == CF_ALLGATHER;
+    struct cf_workload workload = {
+        .collective = step->collective,
+        .data = step->data,
+        .count = step->counts[rig->rank],
+        .redop = step->redop,
+        .root = step->root,
+        .memory = step->memory,
+        .send = passed_buffer(step, rig, gathers ? PART : WHOLE),
+        .recv = passed_buffer(step, rig, gathers ? WHOLE : PART),
+    };
+
+    return cf_workload_call(&workload, rig->comm, rig->seat.stream);
+}
+
+static cf_status call_with_forms(const struct step *step, const struct rig *rig)
 {
     bool is_root = rig->rank == step->root;
     char *whole = is_root ? step->buffers[WHOLE] : NULL;
@@ -195,9 +222,6 @@ static cf_status call(const struct step *step, const struct rig *rig)
     cf_dtype dtype = step->data.dtype;
     cf_stream stream = rig->seat.stream;
 
-    if (step->collective == CF_ALLREDUCE)
-        return cf_allreduce(rig->comm, step->buffers[WHOLE], part, count, dtype, step->redop,
-                            step->memory, stream);
     if (step->collective == CF_GATHER && step->uneven)
         return cf_gatherv_strided(rig->comm, part, of_part, count, whole, of_whole, counts,
                                   step->displacements, dtype, step->root, step->memory, stream);
@@ -213,14 +237,14 @@ static cf_status call(const struct step *step, const struct rig *rig)
 
 cf_status step_call(const struct step *step, const struct rig *rig)
 {
-    size_t own_part = step->collective == CF_ALLREDUCE ? 0 : step->displacements[rig->rank];
+    size_t own_part = holds_parts(step, WHOLE) ? step->displacements[rig->rank] : 0;
     struct step passed = *step;
     cf_status status;
 
     if (step->in_place)
         passed.buffers[PART] = step->buffers[WHOLE] + own_part * cf_dtype_size(step->data.dtype);
     status = spoil(&passed, rig)
-                 ? call(&passed, rig)
+                 ? (step_has_forms(step) ? call_with_forms : call_plain)(&passed, rig)
                  : cf_comm_refuse(rig->comm, "the dice say so", step->memory, rig->seat.stream);
     /* The arrays are the caller's again at once. */
     explicit_bzero(&passed, sizeof passed);

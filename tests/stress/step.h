@@ -5,7 +5,10 @@
 #include "tests/gpu/rig.h"
 
 enum {
-    RANKS_MAX = 16
+    RANKS_MAX = 16,
+    POISON = 0xa5,
+    /* Values repeat after this many elements. It is prime, so no wrong offset finds equal ones. */
+    PERIOD = 1021
 };
 
 /* All ranks must make the same draws from `common`. */
@@ -27,7 +30,7 @@ enum flaw {
     FLAWS
 };
 
-/* An allreduce sends the first and receives the second. */
+/* An op with a single part sends the first and receives the second. */
 enum side {
     WHOLE,
     PART,
@@ -54,11 +57,28 @@ struct step {
     char *buffers[SIDES];
 };
 
+/* Whether it is a scatter or a gather, which also have uneven and strided forms. */
+static inline bool step_has_forms(const struct step *step)
+{
+    return step->collective == CF_SCATTER || step->collective == CF_GATHER;
+}
+
+static inline struct cf_seat seat_for(const struct rig *rig, cf_memory memory)
+{
+    struct cf_seat seat = rig->seat;
+
+    seat.memory = memory;
+    return seat;
+}
+
+/* Whether this rank's call uses the buffer. One that it does not is passed anyway, or else NULL. */
+bool step_uses(const struct step *step, const struct rig *rig, enum side side);
+
 size_t draw(uint64_t *random, size_t below);
 bool one_in(uint64_t *random, size_t odds);
 
-/* Draws what the ranks have in common. Returns whether the step is large. */
-bool step_draw(struct step *step, const struct rig *rig, uint64_t *common, bool may_be_large);
+/* Draws what the ranks have in common. */
+void step_draw(struct step *step, const struct rig *rig, uint64_t *common, bool large);
 
 /* Makes this rank's call differ from the others', in anything but the kind of memory. */
 void step_alter(struct step *step, const struct rig *rig, uint64_t *own);

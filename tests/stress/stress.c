@@ -1,4 +1,6 @@
-/* Rounds of random calls. The ranks meet outside the library only where CUDA or the check needs it.
+/*
+ * Bursts of random calls, and between them what changes the communicators. The ranks meet outside
+ * the library only where CUDA or the check needs it.
  */
 #include "tests/stress/stress.h"
 
@@ -8,32 +10,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/stress/step.h"
+#include "tests/stress/burst.h"
 
 enum {
-    BURST_MAX = 8,
-    TIMEOUT_S = 60
+    TIMEOUT_S = 60,
+    /* A GPU's hardware queues. A rank's stream takes one, and so does each communicator's. */
+    QUEUES = 32
 };
 
 struct stress_plan stress_plan;
 
 struct run {
     struct rig *rig;
-    struct dice dice;
-    char *host_arena[SIDES];
+    struct player player;
     cf_region *regions[2];
     pthread_t onlooker;
     atomic_bool dismissed;
     double abort_after; /* seconds */
-    long calls, mismatches, refusals, graphs, endings;
-};
-
-struct burst {
-    struct step steps[BURST_MAX];
-    int count;
-    int faulty;      /* the step that fails, or `count` */
-    cf_status fault; /* how */
-    bool as_graph;
+    long splits, endings;
 };
 
 /* Asks for what any thread may ask for. Relaxed, so that it orders nothing for the library. */
@@ -65,144 +59,33 @@ static void dismiss_onlooker(struct run *run)
 
 static void expect(const struct run *run, const struct step *step, cf_status got, cf_status wanted)
 {
-    CHECK(got == wanted, "rank %d, step %ld: wanted %s and got %s: %s", run->rig->rank,
-          step->number, cf_status_string(wanted), cf_status_string(got),
-          got == CF_OK ? "" : cf_last_error());
+    circle_expect(run->player.circles, step->number, got, ONLY(wanted));
 }
 
-static void dawdle(struct run *run)
+static bool has_parts(const struct player *player)
 {
-    if (one_in(&run->dice.own, 40))
-        cf_sleep((double)draw(&run->dice.own, one_in(&run->dice.own, 30) ? 5000 : 200) * 1e-6);
+    for (int i = 1; i < CIRCLES; i++)
+        if (player->circles[i].is_live)
+            return true;
+    return false;
 }
 
-/* Returns whether the ranks now differ in the kind of memory. */
-static bool draw_fault(struct run *run, struct burst *burst, struct step *step)
+/* Makes or destroys a part. Its parent may be the other part, and may end before it does. */
+static void toggle_part(struct run *run)
 {
-    const struct rig *rig = run->rig;
-    uint64_t *common = &run->dice.common;
-    bool guilty = (int)draw(common, (size_t)rig->ranks) == rig->rank;
-    bool refuses = rig->ranks == 1 || one_in(common, 2);
-    bool by_memory =
-        !refuses && rig_memory == CF_MEMORY_GPU && !burst->as_graph && one_in(common, 5);
+    struct player *player = &run->player;
+    size_t most =
+        stress_plan.real_gpu && run->rig->ranks * (CIRCLES + 1) >= QUEUES ? 1 : CIRCLES - 1;
+    struct circle *part = &player->circles[1 + draw(&player->dice.common, most)];
+    const struct circle *parent = &player->circles[draw(&player->dice.common, CIRCLES)];
 
-    burst->fault = refuses ? CF_ERROR_REFUSED : CF_ERROR_MISMATCH;
-    ++*(refuses ? &run->refusals : &run->mismatches);
-    if (refuses && (guilty || one_in(&run->dice.own, 10)))
-        step->flaw = (enum flaw)(OWN_REASON + draw(&run->dice.own, FLAWS - OWN_REASON));
-    else if (guilty && by_memory)
-        step->memory = step->memory == CF_MEMORY_GPU ? CF_MEMORY_HOST : CF_MEMORY_GPU;
-    else if (guilty)
-        step_alter(step, rig, &run->dice.own);
-    return by_memory;
-}
-
-static void draw_burst(struct run *run, struct burst *burst, bool plain)
-{
-    const struct rig *rig = run->rig;
-    uint64_t *common = &run->dice.common;
-    char *room[2][SIDES] = {{rig->arena[0], rig->arena[1]},
-                            {run->host_arena[0], run->host_arena[1]}};
-    bool has_large = false;
-
-    burst->count = plain || one_in(common, 2) ? 1 : 1 + (int)draw(common, BURST_MAX);
-    burst->faulty =
-        !plain && one_in(common, 5) ? (int)draw(common, (size_t)burst->count) : burst->count;
-    burst->fault = CF_OK;
-    burst->as_graph = !plain && stress_plan.real_gpu && one_in(common, 12);
-    for (int i = 0; i < burst->count; i++) {
-        struct step *step = &burst->steps[i];
-
-        has_large |= step_draw(step, rig, common, !has_large);
-        step->number = ++run->calls;
-        step->memory = !burst->as_graph && one_in(common, 6) ? CF_MEMORY_HOST : rig_memory;
-        /* Such an error is latched on some ranks only, so nothing may follow before they sync. */
-        if (i == burst->faulty && draw_fault(run, burst, step))
-            burst->count = i + 1;
-        step_place(step, rig, &run->dice.own, room[step->memory == CF_MEMORY_HOST]);
-    }
-}
-
-static const struct step *step_at(const struct burst *burst, int i)
-{
-    CHECK(i >= 0 && i < BURST_MAX, "a burst has no step %d", i);
-    return &burst->steps[i];
-}
-
-static bool latches(const struct burst *burst)
-{
-    return burst->fault != CF_OK && step_at(burst, burst->faulty)->memory == CF_MEMORY_GPU;
-}
-
-static bool fails(const struct burst *burst, int i)
-{
-    return i == burst->faulty || (i > burst->faulty && latches(burst));
-}
-
-static void call_all(struct run *run, const struct burst *burst)
-{
-    for (int i = 0; i < burst->count; i++) {
-        const struct step *step = &burst->steps[i];
-        cf_status status;
-
-        dawdle(run);
-        status = step_call(step, run->rig);
-        /* A stream-ordered call may return before anything is known. */
-        if (status != CF_OK || step->memory == CF_MEMORY_HOST || step->flaw)
-            expect(run, step, status, fails(burst, i) ? burst->fault : CF_OK);
-    }
-}
-
-static void load_all(const struct run *run, const struct burst *burst)
-{
-    for (int i = 0; i < burst->count; i++)
-        step_load(&burst->steps[i], run->rig);
-}
-
-static void verify_all(struct run *run, const struct burst *burst)
-{
-    dawdle(run);
-    expect(run, step_at(burst, burst->count - 1), cf_comm_sync(run->rig->comm),
-           latches(burst) ? burst->fault : CF_OK);
-    for (int i = 0; i < burst->count; i++)
-        step_verify(&burst->steps[i], run->rig, !fails(burst, i));
-}
-
-/* Making and freeing a graph may wait for the whole context, so no rank runs ahead of those. */
-static void run_graph(struct run *run, const struct burst *burst)
-{
-    const struct rig *rig = run->rig;
-    CUgraphExec graph;
-
-    rig_barrier(rig);
-    CF_CUDA(cf_cuda.begin_capture(rig->seat.stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-    call_all(run, burst);
-    graph = cf_cuda_end_capture(rig->seat.stream);
-    rig_barrier(rig);
-    do {
-        load_all(run, burst);
-        dawdle(run);
-        CF_CUDA(cf_cuda.replay(graph, rig->seat.stream));
-        verify_all(run, burst);
-    } while (one_in(&run->dice.common, 2));
-    rig_barrier(rig);
-    CF_CUDA(cf_cuda.free_replay(graph));
-    rig_barrier(rig);
-    run->graphs++;
-}
-
-static void run_burst(struct run *run)
-{
-    struct burst burst;
-
-    draw_burst(run, &burst, false);
-    if (burst.as_graph) {
-        run_graph(run, &burst);
+    if (part->is_live) {
+        circle_destroy(player->circles, part);
         return;
     }
-    load_all(run, &burst);
-    call_all(run, &burst);
-    verify_all(run, &burst);
+    circle_split(player->circles, parent->is_live ? parent : player->circles, part,
+                 &player->dice.common, ++player->steps);
+    run->splits++;
 }
 
 static void toggle_regions(struct run *run)
@@ -211,7 +94,7 @@ static void toggle_regions(struct run *run)
 
     rig_barrier(rig);
     if (!run->regions[0]) {
-        rig_register(rig, !one_in(&run->dice.own, 16), run->regions);
+        rig_register(rig, !one_in(&run->player.dice.own, 16), run->regions);
     } else {
         for (int i = 0; i < 2; i++) {
             OK(rig, cf_comm_deregister(rig->comm, run->regions[i]));
@@ -240,10 +123,10 @@ static cf_status call_and_sync(const struct step *step, const struct rig *rig)
 /* Where the guilty rank takes part, the call may get through, and must then be right. */
 static void end_by_abort(struct run *run, const struct step *step, bool guilty)
 {
-    bool takes_part = one_in(&run->dice.common, 2);
+    bool takes_part = one_in(&run->player.dice.common, 2);
     pthread_t thread;
 
-    run->abort_after = (double)draw(&run->dice.own, 300) * 1e-6;
+    run->abort_after = (double)draw(&run->player.dice.own, 300) * 1e-6;
     rig_barrier(run->rig);
     if (guilty)
         CHECK(pthread_create(&thread, NULL, abort_soon, run) == 0, "no thread");
@@ -289,36 +172,60 @@ static void join_anew(struct run *run)
 
 static void end_communicator(struct run *run)
 {
-    bool guilty = (int)draw(&run->dice.common, (size_t)run->rig->ranks) == run->rig->rank;
-    struct burst burst;
+    bool guilty = (int)draw(&run->player.dice.common, (size_t)run->rig->ranks) == run->rig->rank;
+    struct step step;
 
-    draw_burst(run, &burst, true);
-    load_all(run, &burst);
-    (run->endings++ % 2 ? end_by_leaving : end_by_abort)(run, burst.steps, guilty);
+    /* A rank that frees must hold up no launch, and one that is through this knows of none. */
+    if (stress_plan.real_gpu) {
+        burst_load_plain(&run->player, &step);
+        expect(run, &step, call_and_sync(&step, run->rig), CF_OK);
+        step_verify(&step, run->rig, true);
+    }
+    burst_load_plain(&run->player, &step);
+    (run->endings++ % 2 ? end_by_leaving : end_by_abort)(run, &step, guilty);
     join_anew(run);
+}
+
+static void print_tally(const struct run *run)
+{
+    const struct player *player = &run->player;
+
+    printf("%ld steps: %ld exchanges, %ld on the parts of %ld splits, %ld mismatches, "
+           "%ld refusals, %ld graphs, %ld aborts and departures\n",
+           player->steps, player->exchanges, player->on_parts, run->splits, player->mismatches,
+           player->refusals, player->graphs, run->endings);
 }
 
 void stress(struct rig *rig)
 {
-    struct run run = {rig, .dice.common = stress_plan.seed};
+    struct run run = {rig, .player.dice.common = stress_plan.seed};
+    struct player *player = &run.player;
+    uint64_t *common = &player->dice.common;
     /* These are slow, so a long run has them less often. */
     size_t rare = 15 + (size_t)stress_plan.calls / 60;
 
-    run.dice.own = draw(&run.dice.common, SIZE_MAX) + (uint64_t)rig->rank;
+    player->dice.own = draw(common, SIZE_MAX) + (uint64_t)rig->rank;
     for (enum side side = WHOLE; side < SIDES; side++)
-        run.host_arena[side] = cf_allocate(STRESS_ARENA);
+        player->host_arena[side] = cf_allocate(STRESS_ARENA);
+    circle_of_job(player->circles, rig);
     join_anew(&run);
-    while (run.calls < stress_plan.calls) {
-        if (one_in(&run.dice.common, rare))
+    while (player->steps < stress_plan.calls) {
+        if (one_in(common, rare))
             toggle_regions(&run);
-        run_burst(&run);
-        if (one_in(&run.dice.common, rare))
+        if (!has_parts(player) || one_in(common, cf_smaller(rare, 60)))
+            toggle_part(&run);
+        burst_play(player);
+        if (one_in(common, rare))
             end_communicator(&run);
     }
+    /* The shortest run has an abort and a departure too. */
+    while (run.endings < 2)
+        end_communicator(&run);
     dismiss_onlooker(&run);
+    for (int i = 1; i < CIRCLES; i++)
+        circle_destroy(player->circles, &player->circles[i]);
     for (enum side side = WHOLE; side < SIDES; side++)
-        free(run.host_arena[side]);
+        free(player->host_arena[side]);
     if (rig->rank == 0)
-        printf("%ld calls: %ld mismatches, %ld refusals, %ld graphs, %ld aborts and departures\n",
-               run.calls, run.mismatches, run.refusals, run.graphs, run.endings);
+        print_tally(&run);
 }

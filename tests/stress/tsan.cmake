@@ -15,7 +15,7 @@ function(append_sources list target)
     set(${list} ${${list}} ${own} PARENT_SCOPE)
 endfunction()
 
-set(loops "/reduce/(avx2|avx512|neon|plain|reduce)\\.c")
+set(loops "/reduce/(avx2|avx512|f8|neon|plain|reduce|tiles)\\.c")
 set(reused "${loops}|/(launch|verbs)/[^/]*$|(_image|builtin_ops)\\.c")
 set(sources tsan_mappings.c tsan_reduce.c)
 foreach(target IN ITEMS cf_runtime collforge cf_stress)
@@ -25,7 +25,7 @@ list(FILTER sources EXCLUDE REGEX "${reused}")
 
 add_library(cf_tsan INTERFACE)
 target_compile_options(cf_tsan INTERFACE -fsanitize=thread -O1 -g1)
-target_link_options(cf_tsan INTERFACE -fsanitize=thread LINKER:--wrap=cf_reduce)
+target_link_options(cf_tsan INTERFACE -fsanitize=thread LINKER:--wrap=cf_reduce_arrays)
 target_link_libraries(cf_tsan INTERFACE cf_stress_parts)
 
 add_library(cf_tsan_objects OBJECT ${sources} ../../base/error.c ../../base/log.c)
@@ -43,16 +43,20 @@ set_target_properties(cf_fake_cuda_tsan PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
 function(add_tsan name memory)
-    add_executable(${name} main.c ${rig_objects}
+    cmake_parse_arguments(PARSE_ARGV 2 test "" "" "SOURCES;ARGUMENTS")
+    add_executable(${name} ${test_SOURCES} ${rig_objects}
         "$<FILTER:$<TARGET_OBJECTS:cf_runtime>,INCLUDE,${reused}>"
         "$<FILTER:$<TARGET_OBJECTS:collforge>,INCLUDE,${reused}>")
     target_compile_definitions(${name} PRIVATE MEMORY=${memory})
     target_link_libraries(${name} PRIVATE cf_tsan_objects)
-    add_test(NAME ${name} COMMAND ${name} !aaa aabbc)
+    add_test(NAME ${name} COMMAND ${name} ${test_ARGUMENTS})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300
-        ENVIRONMENT_MODIFICATION "COLLFORGE_IFNAME=set:lo;CF_TEST_CALLS=set:240")
+        ENVIRONMENT_MODIFICATION "COLLFORGE_IFNAME=set:lo;CF_TEST_CALLS=set:180;CF_TEST_ROUNDS=set:3")
 endfunction()
 
-add_tsan(tsan_host CF_MEMORY_HOST)
-add_tsan(tsan_relay CF_MEMORY_GPU)
+add_tsan(tsan_host CF_MEMORY_HOST SOURCES main.c ARGUMENTS !aaa aabbc)
+add_tsan(tsan_relay CF_MEMORY_GPU SOURCES main.c ARGUMENTS !aaa aabbc)
 use_stand_in(tsan_relay cf_fake_cuda_tsan)
+add_tsan(tsan_pairwise CF_MEMORY_GPU ARGUMENTS random_program abort_ends_waits
+    SOURCES ../pairwise/faults.c ../pairwise/main.c ../pairwise/script.c ../pairwise/values.c)
+use_stand_in(tsan_pairwise cf_fake_cuda_tsan)

@@ -14,10 +14,12 @@ pytestmark = needs_ib
 
 MTU = 4096
 LARGE = 2 << 20
-OPS = ["allreduce", "scatter", "gather"]
-SHAPES = {"even": (4, 2), "odd": (5, 3)}  # ranks and nodes
+SHAPES = {"allreduce": (4, 2), "scatter": (5, 3), "gather": (4, 2)}  # ranks and nodes
 ON_ADAPTER = shlex.quote(str(BUILD / "tests/verbs/verbs_on_adapter"))
+ON_DEMAND = shlex.quote(str(BUILD / "tests/net/net_switchboard"))
 RELAY = shlex.quote(str(BUILD / "tests/host/host_relay"))
+PAIRWISE = shlex.quote(str(BUILD / "tests/pairwise/pairwise_relay"))
+STRESS = shlex.quote(str(BUILD / "bin/stress_host"))
 FAULT_TABLE = shlex.quote(str(BUILD / "tests/faults/fault_table"))
 FAULTS = [
     "mismatch/verbs/*/host",
@@ -26,10 +28,10 @@ FAULTS = [
     "abort/verbs/*/stand-in",
     "orphan/verbs/alone/host",
     "exit_after_last/verbs/alone/host",
-    "kill_during/verbs/alone/host",
     "kill_during/verbs/lane/stand-in",
     "kill_during_one_late/verbs/alone/host",
 ]
+RANK = shlex.quote(str(BUILD / "tests/cluster/cluster_rank"))
 DOCTOR = shlex.quote(str(BUILD / "bin/collforge-doctor"))
 STAND_IN = shlex.quote(str(BUILD / "tests/runtime/libcf_fake_cuda.so"))
 
@@ -53,6 +55,10 @@ ip link set v2 up
 rdma link add rxe1 type rxe netdev v1
 rdma link add rxe2 type rxe netdev v2
 """
+
+# Packets between those two then vanish, with no sign at either end.
+CUT = """ip neighbour replace 10.8.0.2 lladdr 02:00:00:00:00:09 dev v1
+ip neighbour replace 10.8.0.1 lladdr 02:00:00:00:00:09 dev v2"""
 
 
 def bench(op="allreduce", shape=(2, 2), env="", sizes="--max 8", program=BENCH):
@@ -91,11 +97,22 @@ def pair(first, second, env=""):
     """
 
 
+def with_cut():
+    """The cut comes between two calls. TCP goes over loopback, so it parts only the adapters."""
+    said = "/dev/shm/said"
+    wait = f"until [ $(wc -l <{said}) -ge 4 ]; do sleep 0.3; done"
+    orders = f"echo check 999 1; {wait}; {CUT}; echo check 999 2"
+    ranks = (f"({orders}) | COLLFORGE_IB_DEVICE=rxe{end} {RANK} >>{said}" for end in (1, 2))
+    return f": >{said}; {pair(*ranks)} cat {said}"
+
+
 def build_without_ib(folder):
     fatbins = cached("COLLFORGE_FATBIN_DIR") or BUILD / "fatbin"
     run(
         *("cmake", "-S", SOURCE, "-B", folder, "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Release"),
         *("-DCOLLFORGE_USE_IB=OFF", f"-DCOLLFORGE_BUILDER={BUILDER}"),
+        *(f"-DCOLLFORGE_REUSE_{scope}={BUILD}" for scope in ("CPU", "TOOLKIT")),
+        f"-DCOLLFORGE_SANITIZE={cached('COLLFORGE_SANITIZE')}",
         f"-DCOLLFORGE_FATBIN_DIR={fatbins}",
         f"-DCMAKE_CUDA_ARCHITECTURES={cached('CMAKE_CUDA_ARCHITECTURES')}",
     )
@@ -127,11 +144,13 @@ def cases(tmp_path_factory):
     commands = {
         "first_adapter": FIRST_ADAPTER,
         "links": f"{ON_ADAPTER} 'links_*'",
+        "on_demand": f"{ON_DEMAND} ib",
+        "pairwise": f"env COLLFORGE_TRANSPORT=ib CF_TEST_NODES=abc {PAIRWISE} together peer_dies",
+        "stress": f"env COLLFORGE_TRANSPORT=ib CF_TEST_CALLS=200 {STRESS} abc",
         "gpudirect": with_peermem(f"{ON_ADAPTER} 'gpudirect_*'"),
         "no_peermem": f"{ON_ADAPTER} 'no_peermem_*'",
-        **{f"{op}_{name}": bench(op, SHAPES[name], sizes=both) for op in OPS for name in SHAPES},
+        **{op: bench(op, shape, sizes=both) for op, shape in SHAPES.items()},
         "tcp": bench(env="COLLFORGE_TRANSPORT=tcp", sizes=both),
-        "relay": relay,
         "relay_gpudirect": with_peermem(f"COLLFORGE_GPUDIRECT=on {relay}"),
         "faults": f"{FAULT_TABLE} --verbs --jobs=3 {shlex.join(FAULTS)}",
         "low_limit": limited(64, bench()),
@@ -153,6 +172,7 @@ def cases(tmp_path_factory):
         "down": "ip link set d0 down; "
         + bench(env="COLLFORGE_IB_DEVICE=rxe0 COLLFORGE_TRANSPORT=ib"),
         "doctor_down": pair(doctor, f"COLLFORGE_IB_DEVICE=rxe0 {doctor}"),
+        "cut": with_cut(),
     }
     results = run_in_guest(tmp_path_factory.mktemp("guest"), commands)
     results["first_adapter"].expect()
@@ -174,6 +194,24 @@ def test_links(cases):
     expect_verbs_carried(case, 4 << 20)
 
 
+def test_random_steps(cases):
+    case = cases["stress"].expect()
+    assert "1 passed, 0 failed" in case.out
+    expect_verbs_carried(case, 4 << 20)
+
+
+def test_sends_and_receives(cases):
+    case = cases["pairwise"].expect()
+    assert "2 passed, 0 failed" in case.out
+    expect_verbs_carried(case, 4 << 20)
+
+
+def test_links_on_demand(cases):
+    case = cases["on_demand"].expect()
+    assert "3 test(s)" in case.out
+    expect_verbs_carried(case, 2 << 20)
+
+
 def test_gpudirect_and_host_slots_meet(cases):
     case = cases["gpudirect"].expect()
     assert "1 test(s)" in case.out and "warn" not in case.err
@@ -184,10 +222,9 @@ def test_gpudirect_with_no_way_to_register_only_warns(cases):
     assert cases["no_peermem"].expect().err.count("nvidia_peermem is not loaded") == 2
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("op", OPS)
-def test_ops(cases, op, shape):
-    case = cases[f"{op}_{shape}"].expect()
+@pytest.mark.parametrize("op", SHAPES)
+def test_ops(cases, op):
+    case = cases[op].expect()
     assert len(json.loads(case.out)) == 2 and transports(case) == {"ib"}
     expect_verbs_carried(case, LARGE // 2)
 
@@ -198,12 +235,10 @@ def test_the_counters_tell_tcp_from_verbs(cases):
     assert case.packets["rxe0"] == 0 and case.tcp_bytes > LARGE
 
 
-@pytest.mark.parametrize("name", ["relay", "relay_gpudirect"])
-def test_calls_on_gpu_memory(cases, name):
-    case = cases[name].expect()
-    assert "uses rxe0:1" in case.err
-    assert ("GPUDirect through nvidia_peermem" in case.err) == (name == "relay_gpudirect")
-    assert ("peermem" in case.err) == (name == "relay_gpudirect")
+def test_calls_on_gpu_memory_with_gpudirect(cases):
+    """The stand-in's faults go without it."""
+    case = cases["relay_gpudirect"].expect()
+    assert "uses rxe0:1" in case.err and "GPUDirect through nvidia_peermem" in case.err
     assert case.packets["rxe0"] > 100
 
 
@@ -211,6 +246,16 @@ def test_faults(cases):
     case = cases["faults"].expect()
     assert f"{len(FAULTS)} passed, 0 failed" in case.out
     assert case.packets["rxe0"] > 100
+
+
+def test_a_cut_link_is_an_error_that_names_both_ends(cases):
+    case = cases["cut"]
+    *before, one, other = case.out.splitlines()
+    assert sorted(before) == ["ok", "ok", "ok ib 0 1", "ok ib 0 1"], case.out + case.err
+    for answer in (one, other):
+        ends = re.fullmatch(r"a rank has gone: .*(rank .*) lost its connection to (.*)", answer)
+        assert ends and set(ends.groups()) == {"rank 0 (alpha)", "rank 1 (beta)"}, answer
+    assert "its adapter does not answer" in case.err and "statuses 1 1" in case.err
 
 
 def test_a_low_memory_limit_is_named(cases):

@@ -3,13 +3,11 @@
 #include <stdlib.h>
 
 #include "tools/bench/measure.h"
+#include "tools/bench/tune.h"
 
 static const char about[] =
     "Times a collective over a range of sizes. Each sample is compared with a CPU reference,\n"
     "and a wrong one gives exit status 1.";
-
-/* With more ranks than GPUs, processes take turns unless MPS runs them together. */
-#define TAKING_TURNS_US 500.0
 
 static int count_nodes(const struct cf_member *member)
 {
@@ -29,7 +27,7 @@ static void print_heading(const struct cf_bench_options *options,
 
     printf("%s of %s", cf_collective_names[workload->collective],
            cf_dtype_name(workload->data.dtype));
-    if (workload->collective == CF_ALLREDUCE)
+    if (cf_collective_reduces(workload->collective))
         printf(" (%s)", cf_redop_name(workload->redop));
     if (options->ranks == 1)
         printf(", 1 rank");
@@ -70,15 +68,6 @@ static void print_json(const struct cf_bench_options *options, const struct cf_c
     fflush(stdout);
 }
 
-static void note_taking_turns(const struct cf_bench_options *options, const struct cf_seat *seat,
-                              double first_time)
-{
-    if (seat->memory == CF_MEMORY_GPU && !seat->member->job && !options->threads &&
-        options->ranks > seat->gpus && options->counts[0] < 1 << 20 && first_time > TAKING_TURNS_US)
-        fprintf(stderr, "note: processes that share a GPU take turns on it, and these times show "
-                        "that; start MPS, or use --threads\n");
-}
-
 static int run_rank(const struct cf_member *member, void *context)
 {
     struct cf_bench_options options = cf_bench_settle(context, member);
@@ -103,8 +92,8 @@ static int run_rank(const struct cf_member *member, void *context)
     }
     if (member->rank == 0 && options.json)
         print_json(&options, &contender, times);
-    if (member->rank == 0)
-        note_taking_turns(&options, &seat, times[0]);
+    if (member->rank == 0 && options.counts[0] < 1 << 20)
+        cf_note_taking_turns(&seat, times[0]);
     contender.close(&contender);
     cf_seat_leave(&seat);
     return 0;
@@ -115,5 +104,5 @@ int main(int argc, char **argv)
     struct cf_bench_options options;
 
     cf_bench_parse(argc, argv, about, &options);
-    return cf_bench_start(&options, run_rank);
+    return cf_bench_start(&options, options.tune ? cf_tune : run_rank);
 }

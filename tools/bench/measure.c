@@ -13,7 +13,15 @@ enum {
     POISON = 0xa5
 };
 
+/* With more ranks than GPUs, processes take turns unless MPS runs them together. */
+#define TAKING_TURNS_US 500.0
+
+/* A case has lost if its best sample is this much slower, of three or of this many seconds. */
+#define LOSING_RATIO 1.1
+#define LOSING_S 0.03
+
 struct batch {
+    const struct cf_method *method;
     const struct cf_contender *contender;
     const struct cf_seat *seat;
     struct cf_workload workload;
@@ -34,13 +42,13 @@ static void enqueue(const struct batch *batch)
 static void await_stop(const struct batch *batch)
 {
     const struct cf_contender *contender = batch->contender;
-    double deadline = cf_now() + BATCH_DEADLINE_S;
+    double deadline = cf_now() + batch->method->patience_s;
     CUresult result;
 
     while ((result = cf_cuda.query(batch->stop)) == CUDA_ERROR_NOT_READY) {
         if (contender->abort && cf_now() > deadline) {
             contender->abort(contender->state);
-            cf_die("the calls did not finish within %d s", BATCH_DEADLINE_S);
+            cf_die("the calls did not finish within %g s", batch->method->patience_s);
         }
         cf_sleep(1e-4);
     }
@@ -87,7 +95,7 @@ static void verify(const struct batch *batch)
     _Exit(1);
 }
 
-static double sample(struct batch *batch)
+static double run_batch(struct batch *batch)
 {
     const struct cf_seat *seat = batch->seat;
     struct cf_workload *workload = &batch->workload;
@@ -100,7 +108,6 @@ static double sample(struct batch *batch)
     cf_team_barrier(seat->member);
     time = seat->memory == CF_MEMORY_HOST ? time_on_host(batch) : time_on_gpu(batch);
     cf_team_barrier(seat->member);
-    verify(batch);
     return time / batch->calls;
 }
 
@@ -117,25 +124,37 @@ static void choose_calls(struct batch *batch, int most)
     double fitting;
 
     batch->calls = 1;
-    sample(batch); /* a library may connect or load code in its first call */
-    fitting = BATCH_US / cf_team_max(batch->seat->member, sample(batch));
+    run_batch(batch); /* a library may connect or load code in its first call */
+    fitting = BATCH_US / cf_team_max(batch->seat->member, run_batch(batch));
     batch->calls = fitting < most ? (int)fitting + 1 : most;
+}
+
+/* Collective. `times` is sorted. */
+static bool has_enough(const struct batch *batch, const double *times, size_t count, double start)
+{
+    const struct cf_member *member = batch->seat->member;
+    const struct cf_method *method = batch->method;
+    double seconds = cf_team_max(member, cf_now() - start);
+
+    if (count == SAMPLES || (count >= method->least_samples && seconds >= method->sampling_s))
+        return true;
+    return method->to_beat_us > 0 && (count >= 3 || seconds >= LOSING_S) &&
+           cf_team_max(member, times[0]) > LOSING_RATIO * method->to_beat_us;
 }
 
 /* Takes fewer samples where they are slow, but always an odd number. */
 static double median_of_samples(struct batch *batch)
 {
-    const struct cf_member *member = batch->seat->member;
     double start = cf_now();
     double times[SAMPLES];
     size_t count = 0;
 
-    do
-        times[count++] = sample(batch);
-    while (count < SAMPLES &&
-           (count % 2 == 0 || cf_team_max(member, cf_now() - start) < SAMPLING_S));
-    qsort(times, count, sizeof *times, compare);
-    return cf_team_max(member, times[count / 2]);
+    do {
+        times[count++] = run_batch(batch);
+        verify(batch);
+        qsort(times, count, sizeof *times, compare);
+    } while (count % 2 == 0 || !has_enough(batch, times, count, start));
+    return cf_team_max(batch->seat->member, times[count / 2]);
 }
 
 static double measure_on_gpu(struct batch *batch, bool graph)
@@ -159,15 +178,37 @@ static double measure_on_gpu(struct batch *batch, bool graph)
     return time;
 }
 
+static double measure(struct batch batch)
+{
+    batch.workload.send = batch.contender->send;
+    batch.workload.recv = batch.contender->recv;
+    if (batch.seat->memory == CF_MEMORY_GPU)
+        return measure_on_gpu(&batch, batch.method->graph);
+    choose_calls(&batch, HOST_CALLS_MAX);
+    return median_of_samples(&batch);
+}
+
 double cf_measure(const struct cf_contender *contender, const struct cf_seat *seat,
                   struct cf_workload workload, bool graph)
 {
-    struct batch batch = {.contender = contender, .seat = seat, .workload = workload};
+    const struct cf_method method = {
+        .graph = graph, .sampling_s = SAMPLING_S, .patience_s = BATCH_DEADLINE_S};
 
-    batch.workload.send = contender->send;
-    batch.workload.recv = contender->recv;
-    if (seat->memory == CF_MEMORY_GPU)
-        return measure_on_gpu(&batch, graph);
-    choose_calls(&batch, HOST_CALLS_MAX);
-    return median_of_samples(&batch);
+    return measure((struct batch){&method, contender, seat, .workload = workload});
+}
+
+double cf_measure_by(const struct cf_method *method, const struct cf_contender *contender,
+                     struct cf_workload workload)
+{
+    return measure((struct batch){method, contender, contender->seat, .workload = workload});
+}
+
+void cf_note_taking_turns(const struct cf_seat *seat, double time_us)
+{
+    const struct cf_member *member = seat->member;
+
+    if (seat->memory == CF_MEMORY_GPU && !member->job && !member->threads &&
+        member->ranks > seat->gpus && time_us > TAKING_TURNS_US)
+        fprintf(stderr, "note: processes that share a GPU take turns on it, and these times show "
+                        "that; start MPS, or use --threads\n");
 }

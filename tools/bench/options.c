@@ -14,21 +14,26 @@
 #define SIZE_LIMIT (UINT64_C(1) << 48)
 
 static const char usage[] =
-    "  OP               allreduce, scatter or gather\n"
+    "  OP               allreduce, scatter, gather, broadcast, reduce, allgather or\n"
+    "                   reduce_scatter\n"
     "  --ranks N        local ranks to start, 1 to 1024; without it, join the launcher's job\n"
     "  --threads        make them threads, not processes\n"
     "  --nodes M        deal them over M pretend nodes\n"
     "  --memory KIND    where the buffers are: host or gpu (gpu if there is one)\n"
     "  --min SIZE       the first size in bytes, with K, M or G (8)\n"
-    "  --max SIZE       the last (256M, or less for many ranks on host memory); for scatter\n"
-    "                   and gather, sizes are the root's total\n"
+    "  --max SIZE       the last (256M, or less for many ranks on host memory); sizes are\n"
+    "                   those of the op's longer buffer\n"
     "  --factor N       from one size to the next (2)\n"
-    "  --type TYPE      i8, u8, i32, u32, i64, u64, f16, bf16, f32 or f64 (f32)\n"
-    "  --reduction OP   sum, prod, min, max or avg (sum)\n"
-    "  --root RANK      for scatter and gather (0)\n"
+    "  --sizes LIST     exactly these, as 65536,65540,1M, in place of those three flags\n"
+    "  --offset N       start the buffers N elements past an aligned address (0)\n"
+    "  --type TYPE      i8, u8, i32, u32, i64, u64, f16, bf16, f32, f64, f8e4m3 or f8e5m2 (f32)\n"
+    "  --reduction OP   sum, prod, min, max, avg or premul (sum)\n"
+    "  --root RANK      for scatter, gather, broadcast and reduce (0)\n"
     "  --graph          launch the calls from a CUDA graph\n"
     "  --registered     register the buffers, for zero-copy\n"
-    "  --json           print the results as JSON\n";
+    "  --json           print the results as JSON\n"
+    "  --tune           measure the switch points of OP, or with no OP of all, and print them\n"
+    "                   as a setting\n";
 
 static const struct option flags[] = {
     {"ranks", required_argument, NULL, 'n'},
@@ -38,6 +43,9 @@ static const struct option flags[] = {
     {"min", required_argument, NULL, 'b'},
     {"max", required_argument, NULL, 'e'},
     {"factor", required_argument, NULL, 'f'},
+    {"sizes", required_argument, NULL, 's'},
+    {"offset", required_argument, NULL, 'O'},
+    {"tune", no_argument, NULL, 'T'},
     {"type", required_argument, NULL, 'd'},
     {"reduction", required_argument, NULL, 'o'},
     {"root", required_argument, NULL, 'r'},
@@ -70,14 +78,28 @@ static int number(const char *flag, int least, int most)
     return (int)value;
 }
 
-static uint64_t size(const char *flag)
+static uint64_t size(const char *flag, const char *text)
 {
     uint64_t bytes;
 
-    if (!cf_text_to_bytes(optarg, &bytes) || bytes == 0 || bytes > SIZE_LIMIT)
+    if (!cf_text_to_bytes(text, &bytes) || bytes == 0 || bytes > SIZE_LIMIT)
         cf_bench_reject("%s is \"%s\": expected a size above zero, such as 8, 64K or 256M", flag,
-                        optarg);
+                        text);
     return bytes;
+}
+
+static void list_sizes(char *list, struct cf_bench_options *options)
+{
+    while (list) {
+        uint64_t bytes = size("a size of --sizes", strsep(&list, ","));
+        size_t at = options->listed_count++;
+
+        if (at == CF_BENCH_SIZES_MAX)
+            cf_bench_reject("--sizes takes up to %d: split the run", CF_BENCH_SIZES_MAX);
+        for (; at > 0 && options->listed[at - 1] > bytes; at--)
+            options->listed[at] = options->listed[at - 1];
+        options->listed[at] = bytes;
+    }
 }
 
 /* The value whose name(value) is `text`; name gives NULL past the last. */
@@ -127,13 +149,19 @@ static void take_flag(int flag, struct cf_bench_options *options)
             choice("--memory", optarg, memory_name) ? CF_MEMORY_GPU : CF_MEMORY_HOST;
         break;
     case 'b':
-        options->min = size("--min");
+        options->min = size("--min", optarg);
         break;
     case 'e':
-        options->max = size("--max");
+        options->max = size("--max", optarg);
         break;
     case 'f':
         options->factor = (uint64_t)number("--factor", 2, 1 << 15);
+        break;
+    case 's':
+        list_sizes(optarg, options);
+        break;
+    case 'O':
+        options->offset = (size_t)number("--offset", 0, 1 << 16);
         break;
     case 'd':
         options->workload.data.dtype = (cf_dtype)choice("--type", optarg, dtype_name);
@@ -148,6 +176,7 @@ static void take_flag(int flag, struct cf_bench_options *options)
         options->threads |= flag == 't';
         options->graph |= flag == 'g';
         options->registered |= flag == 'R';
+        options->tune |= flag == 'T';
         options->json |= flag == 'j';
     }
 }
@@ -159,12 +188,33 @@ void cf_bench_check_root(const struct cf_bench_options *options)
                         options->ranks - 1);
 }
 
+static void check_sizes(struct cf_bench_options *options)
+{
+    bool has_range = options->min || options->max || options->factor;
+
+    if (options->tune && (has_range || options->listed_count || options->offset || options->json))
+        cf_bench_reject("--tune chooses its sizes and prints a setting: leave out --min, --max, "
+                        "--factor, --sizes, --offset and --json");
+    if (options->listed_count && has_range)
+        cf_bench_reject("--sizes takes the place of --min, --max and --factor: leave those out");
+    if (options->max && options->min > options->max)
+        cf_bench_reject("--min is above --max: swap them");
+    if (options->listed_count)
+        options->max = options->listed[options->listed_count - 1];
+    if (!options->factor)
+        options->factor = 2;
+}
+
 static void check_together(struct cf_bench_options *options)
 {
     const char *for_gpu = options->graph ? "--graph" : options->registered ? "--registered" : NULL;
+    cf_dtype dtype = options->workload.data.dtype;
 
-    if (options->max && options->min > options->max)
-        cf_bench_reject("--min is above --max: swap them");
+    check_sizes(options);
+    if (options->tune &&
+        (dtype == CF_F8_E4M3 || dtype == CF_F8_E5M2 || options->workload.redop == CF_PREMUL_SUM))
+        cf_bench_reject("8-bit floats and premul do not have every algorithm: tune with another "
+                        "type and reduction");
     if (options->ranks == 0 && (options->nodes || options->threads))
         cf_bench_reject("%s is for ranks that this program starts: add --ranks",
                         options->nodes ? "--nodes" : "--threads");
@@ -183,7 +233,7 @@ void cf_bench_parse(int argc, char **argv, const char *about, struct cf_bench_op
 {
     int flag;
 
-    *options = (struct cf_bench_options){.workload.data.dtype = CF_F32, .factor = 2};
+    *options = (struct cf_bench_options){.workload.data.dtype = CF_F32};
     while ((flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1) {
         if (flag == 'h')
             printf("usage: %s OP [FLAGS]\n\n%s\n\n%s", program_invocation_short_name, about, usage);
@@ -196,10 +246,13 @@ void cf_bench_parse(int argc, char **argv, const char *about, struct cf_bench_op
                             flag == '?' ? "is not a flag" : "needs a value");
         take_flag(flag, options);
     }
-    if (optind == argc)
-        cf_bench_reject("name an op: allreduce, scatter or gather");
+    options->every_op = optind == argc;
+    if (options->every_op && !options->tune)
+        cf_bench_reject("name an op, such as allreduce");
     if (optind + 1 < argc)
         cf_bench_reject("\"%s\" is one argument too many: name one op", argv[optind + 1]);
-    options->workload.collective = (enum cf_collective)choice("OP", argv[optind], collective_name);
+    if (!options->every_op)
+        options->workload.collective =
+            (enum cf_collective)choice("OP", argv[optind], collective_name);
     check_together(options);
 }

@@ -14,6 +14,11 @@ struct cf_bench_options {
     bool graph;
     bool registered;
     bool json;
+    bool tune;
+    bool every_op;                       /* none was named, which only --tune allows */
+    size_t offset;                       /* of both buffers, in elements */
+    uint64_t listed[CF_BENCH_SIZES_MAX]; /* --sizes, rising; `max` is then the last */
+    size_t listed_count;
     uint64_t min; /* bytes; 0 if not given */
     uint64_t max;
     uint64_t factor;

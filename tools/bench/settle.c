@@ -65,7 +65,8 @@ int cf_bench_start(struct cf_bench_options *options, cf_team_body body)
 
 size_t cf_bench_bytes(const struct cf_bench_options *options, size_t count)
 {
-    size_t parts = options->workload.collective == CF_ALLREDUCE ? 1 : (size_t)options->ranks;
+    size_t parts =
+        cf_collective_has_parts(options->workload.collective) ? (size_t)options->ranks : 1;
 
     return parts * count * cf_dtype_size(options->workload.data.dtype);
 }
@@ -76,19 +77,25 @@ size_t cf_bench_capacity(const struct cf_bench_options *options)
 }
 
 /* Sizes round down to whole elements on every rank, but never to none. */
-static void list_counts(struct cf_bench_options *options)
+static void add_size(struct cf_bench_options *options, uint64_t bytes)
 {
     size_t unit = cf_bench_bytes(options, 1);
+    size_t count = bytes < unit ? 1 : bytes / unit;
+
+    if (options->size_count == 0 || options->counts[options->size_count - 1] != count)
+        options->counts[options->size_count++] = count;
+}
+
+static void list_counts(struct cf_bench_options *options)
+{
     uint64_t usual = options->min > USUAL_MAX ? options->min : USUAL_MAX;
     uint64_t max = options->max ? options->max : usual;
     uint64_t min = options->min ? options->min : cf_smaller(max, 8);
 
-    for (uint64_t bytes = min; bytes <= max; bytes *= options->factor) {
-        size_t count = bytes < unit ? 1 : bytes / unit;
-
-        if (options->size_count == 0 || options->counts[options->size_count - 1] != count)
-            options->counts[options->size_count++] = count;
-    }
+    for (size_t i = 0; i < options->listed_count; i++)
+        add_size(options, options->listed[i]);
+    for (uint64_t bytes = min; !options->listed_count && bytes <= max; bytes *= options->factor)
+        add_size(options, bytes);
 }
 
 /* The bytes that the kernel can give without swapping; no limit if it does not say. */

@@ -58,6 +58,31 @@ static void explain_absence(struct cf_node *node, const char *error)
         cf_node_find(node, false, "%s", error);
 }
 
+/* A login node may have the GPU nodes' libcuda, or a copy of the stub, with nothing to drive. */
+static bool has_nothing_to_drive(const struct cf_libcuda *libcuda)
+{
+    CUresult result;
+
+    if (!cf_cu.init || libcuda->source == CF_LIBCUDA_SETTING || libcuda->kernel.parts[0] ||
+        count_on_pci() > 0)
+        return false;
+    result = cf_cu.init(0);
+    return result == CUDA_ERROR_UNKNOWN || result == CUDA_ERROR_STUB_LIBRARY;
+}
+
+/* Only a note: a GPU that the driver has lost looks like one that the job was not given. */
+static void note_unseen(struct cf_node *node, int seen)
+{
+    int present = count_on_pci();
+
+    if (seen < present)
+        cf_node_find(node, false,
+                     "the node has %d NVIDIA GPUs and this process sees %d: unless "
+                     "CUDA_VISIBLE_DEVICES, a container or a batch job hides the rest, look for "
+                     "NVRM errors in dmesg",
+                     present, seen);
+}
+
 static cf_status find_code(const struct cf_package *package, const struct cf_gpu *gpu,
                            struct cf_seen_gpu *seen)
 {
@@ -105,12 +130,16 @@ static void ask(void *context)
     }
     if (status != CF_OK && absent)
         explain_absence(node, cf_last_error());
+    else if (status != CF_OK && has_nothing_to_drive(&node->libcuda))
+        cf_node_find(node, false, "the node has no GPU, so it does no harm that %s does not start",
+                     node->libcuda.path);
     else if (status != CF_OK)
         cf_node_unfit(node, cf_last_error());
     if (status != CF_OK)
         return;
     node->has_driver = true;
     cf_cu.version(&node->driver_cuda);
+    note_unseen(node, count);
     for (int i = 0; i < count && i < CF_SEEN_MAX; i++)
         if (look_at(&node->package, i, &node->gpus[node->gpu_count++]) != CF_OK)
             cf_node_unfit(node, cf_last_error());

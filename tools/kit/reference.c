@@ -8,7 +8,8 @@
 
 static bool is_float(cf_dtype dtype)
 {
-    return dtype == CF_F16 || dtype == CF_BF16 || dtype == CF_F32 || dtype == CF_F64;
+    return dtype == CF_F16 || dtype == CF_BF16 || dtype == CF_F32 || dtype == CF_F64 ||
+           dtype == CF_F8_E4M3 || dtype == CF_F8_E5M2;
 }
 
 static bool is_signed(cf_dtype dtype)
@@ -16,38 +17,52 @@ static bool is_signed(cf_dtype dtype)
     return dtype == CF_I8 || dtype == CF_I32 || dtype == CF_I64;
 }
 
-/* A 16-bit float: `fraction` bits of it, the rest exponent and sign. */
-static double decode_short(unsigned bits, int fraction)
+/* A float of up to 16 bits. The last two are the bits of magnitudes. */
+struct format {
+    unsigned sign;
+    int fraction;
+    int bias;
+    unsigned finite; /* the greatest that is */
+    unsigned most;   /* that rounding gives */
+};
+
+static const struct format formats[] = {
+    [CF_F16] = {0x8000, 10, 15, 0x7bff, 0x7c00},
+    [CF_BF16] = {0x8000, 7, 127, 0x7f7f, 0x7f80},
+    [CF_F8_E4M3] = {0x80, 3, 7, 0x7e, 0x7e},
+    [CF_F8_E5M2] = {0x80, 2, 15, 0x7b, 0x7b},
+};
+
+static double decode_short(unsigned bits, const struct format *format)
 {
-    int top = (1 << (15 - fraction)) - 1;
-    int exponent = (int)(bits & 0x7fff) >> fraction;
-    unsigned mantissa = bits & ((1U << fraction) - 1);
+    unsigned magnitude = bits & (format->sign - 1);
+    int exponent = (int)(magnitude >> format->fraction);
+    unsigned mantissa = bits & ((1U << format->fraction) - 1);
     double size;
 
-    if (exponent == top)
+    if (magnitude > format->finite)
         size = mantissa ? NAN : INFINITY;
     else if (exponent == 0)
-        size = ldexp(mantissa, 1 - top / 2 - fraction);
+        size = ldexp(mantissa, 1 - format->bias - format->fraction);
     else
-        size = ldexp(mantissa | 1U << fraction, exponent - top / 2 - fraction);
-    return bits >> 15 ? -size : size;
+        size = ldexp(mantissa | 1U << format->fraction, exponent - format->bias - format->fraction);
+    return bits & format->sign ? -size : size;
 }
 
-static unsigned encode_short(double value, int fraction)
+static unsigned encode_short(double value, const struct format *format)
 {
-    int top = (1 << (15 - fraction)) - 1;
-    int bias = top / 2;
-    unsigned sign = signbit(value) ? 0x8000 : 0;
-    double infinity = (double)(top << fraction);
+    int bias = format->bias;
+    int fraction = format->fraction;
+    unsigned sign = signbit(value) ? format->sign : 0;
     int exponent;
     double bits;
 
     if (!isfinite(value))
-        return isnan(value) ? 0x7fff : sign | (unsigned)infinity;
+        return isnan(value) ? format->sign - 1 : sign | format->most;
     exponent = value == 0 || ilogb(value) < 1 - bias ? 1 - bias : ilogb(value);
     /* The leading one of the mantissa, or its rounding up to two, carries into the exponent. */
     bits = ldexp(exponent + bias - 1, fraction) + rint(ldexp(fabs(value), fraction - exponent));
-    return sign | (unsigned)fmin(bits, infinity);
+    return sign | (unsigned)fmin(bits, format->most);
 }
 
 union single {
@@ -66,7 +81,7 @@ double cf_reference_decode(cf_dtype dtype, uint64_t bits)
         return (union twice){.bits = bits}.value;
     if (dtype == CF_F32)
         return (union single){.bits = (uint32_t)bits}.value;
-    return decode_short((unsigned)bits, dtype == CF_F16 ? 10 : 7);
+    return decode_short((unsigned)bits, &formats[dtype]);
 }
 
 uint64_t cf_reference_encode(cf_dtype dtype, double value)
@@ -75,7 +90,7 @@ uint64_t cf_reference_encode(cf_dtype dtype, double value)
         return (union twice){.value = value}.bits;
     if (dtype == CF_F32)
         return (union single){.value = (float)value}.bits;
-    return encode_short(value, dtype == CF_F16 ? 10 : 7);
+    return encode_short(value, &formats[dtype]);
 }
 
 bool cf_reference_is_nan(cf_dtype dtype, uint64_t bits)
@@ -100,6 +115,7 @@ static uint64_t with_specials(cf_dtype dtype, size_t index, uint64_t random, uin
 
     if (index % 8 == 1)
         return (usual & sign) | (index % 16 == 1 ? 0 : random % 4);
+    /* For 8-bit floats these are the greatest finite value and the bits after it. */
     if (index % 8 == 2 && random % 8 == 0)
         return (usual & sign) | (cf_reference_encode(dtype, INFINITY) + random / 8 % 2);
     return usual;
@@ -158,6 +174,32 @@ static union total combine(cf_dtype dtype, cf_redop redop, union total left, uni
     return (union total){.integer = combine_integers(dtype, redop, left.integer, right.integer)};
 }
 
+uint64_t cf_reference_factor(const struct cf_data *data, int rank)
+{
+    if (data->any_order)
+        return is_float(data->dtype) ? cf_reference_encode(data->dtype, 1 + rank % 2)
+                                     : (uint64_t)(1 + rank % 2);
+    return input_bits(&(struct cf_data){.dtype = data->dtype}, rank, 0);
+}
+
+/* A rank's element as it enters the reduction. */
+static union total contribution(const struct cf_data *data, cf_redop redop, int rank, size_t index)
+{
+    cf_dtype dtype = data->dtype;
+    uint64_t bits = input_bits(data, rank, index);
+
+    if (redop == CF_PREMUL_SUM) {
+        uint64_t factor = cf_reference_factor(data, rank);
+
+        bits = is_float(dtype)
+                   ? cf_reference_encode(dtype, held(dtype, cf_reference_decode(dtype, bits) *
+                                                                cf_reference_decode(dtype, factor)))
+                   : wrap(dtype, bits * factor);
+    }
+    return is_float(dtype) ? (union total){.real = cf_reference_decode(dtype, bits)}
+                           : (union total){.integer = bits};
+}
+
 /* Fills in a total for each node, and returns how many there are. */
 static size_t reduce_within(const struct cf_data *data, cf_redop redop, int ranks, const int *nodes,
                             size_t index, union total *totals)
@@ -165,11 +207,9 @@ static size_t reduce_within(const struct cf_data *data, cf_redop redop, int rank
     size_t seen = 0;
 
     for (int rank = 0; rank < ranks; rank++) {
-        union total next = {.integer = input_bits(data, rank, index)};
+        union total next = contribution(data, redop, rank, index);
         size_t node = nodes ? (size_t)nodes[rank] : 0;
 
-        if (is_float(data->dtype))
-            next.real = cf_reference_decode(data->dtype, next.integer);
         if (node > seen)
             cf_die("rank %d is on node %zu: number the nodes by their lowest ranks", rank, node);
         if (node == seen)

@@ -23,6 +23,9 @@ struct cf_data {
 /* The first `count` elements of a rank's input. */
 void cf_reference_input(const struct cf_data *data, int rank, size_t count, void *elements);
 
+/* The bits of a rank's factor for CF_PREMUL_SUM. The seed has no say, since a graph freezes it. */
+uint64_t cf_reference_factor(const struct cf_data *data, int rank);
+
 /*
  * `count` elements, from `first`, of the reduction of all ranks' inputs: in rank order within each
  * node, then by the fixed tree across them. `nodes` has cf_comm_node of each rank, or is NULL for
@@ -33,7 +36,8 @@ void cf_reference_reduce(const struct cf_data *data, cf_redop redop, int ranks, 
 
 bool cf_reference_is_nan(cf_dtype dtype, uint64_t bits);
 
-/* Between a float type's bits and their value, rounding to nearest, ties to even. */
+/* Between a float's bits and its value, rounding to nearest, ties to even. 8-bit floats saturate.
+ */
 double cf_reference_decode(cf_dtype dtype, uint64_t bits);
 uint64_t cf_reference_encode(cf_dtype dtype, double value);
 

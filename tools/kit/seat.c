@@ -22,7 +22,7 @@ void cf_seat_take(struct cf_seat *seat, const struct cf_member *member, cf_memor
         return;
     seat->gpus = cf_cuda_open();
     if (seat->gpus == 0) {
-        cf_text_append(message, sizeof message, "%s: run this on a node with a GPU", cf_failure());
+        cf_text_append(message, sizeof message, "this run needs a GPU: %s", cf_failure());
         cf_team_die(member, message);
     }
     device = member->job ? cf_comm_device(member->job) : member->rank % seat->gpus;

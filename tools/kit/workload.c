@@ -16,7 +16,41 @@ enum {
     PERIOD = 16381
 };
 
-const char *const cf_collective_names[CF_COLLECTIVES] = {"allreduce", "scatter", "gather"};
+const char *const cf_collective_names[CF_COLLECTIVES] = {
+    "allreduce", "scatter", "gather", "broadcast", "reduce", "allgather", "reduce_scatter"};
+
+/* What a buffer holds: one part or one for each rank, on every rank or on the root alone. */
+enum {
+    ONE = 0,
+    EACH = 1,
+    AT_ROOT = 2
+};
+
+static const struct {
+    unsigned send;
+    unsigned recv;
+    bool reduces;
+} shapes[CF_COLLECTIVES] = {
+    [CF_ALLREDUCE] = {ONE, ONE, true},          [CF_SCATTER] = {EACH | AT_ROOT, ONE, false},
+    [CF_GATHER] = {ONE, EACH | AT_ROOT, false}, [CF_BROADCAST] = {ONE | AT_ROOT, ONE, false},
+    [CF_REDUCE] = {ONE, ONE | AT_ROOT, true},   [CF_ALLGATHER] = {ONE, EACH, false},
+    [CF_REDUCE_SCATTER] = {EACH, ONE, true},
+};
+
+bool cf_collective_reduces(enum cf_collective collective)
+{
+    return shapes[collective].reduces;
+}
+
+bool cf_collective_has_root(enum cf_collective collective)
+{
+    return (shapes[collective].send | shapes[collective].recv) & AT_ROOT;
+}
+
+bool cf_collective_has_parts(enum cf_collective collective)
+{
+    return (shapes[collective].send | shapes[collective].recv) & EACH;
+}
 
 static cf_memory memory_of(const struct cf_workload *workload)
 {
@@ -37,9 +71,34 @@ struct parts {
 static struct parts parts_of(const struct cf_workload *workload, const struct cf_member *member,
                              bool is_send)
 {
-    if (workload->collective != (is_send ? CF_SCATTER : CF_GATHER))
-        return (struct parts){member->rank, 1};
-    return (struct parts){0, member->rank == workload->root ? member->ranks : 0};
+    unsigned shape =
+        is_send ? shapes[workload->collective].send : shapes[workload->collective].recv;
+
+    if (shape & AT_ROOT && member->rank != workload->root)
+        return (struct parts){0, 0};
+    if (shape & EACH)
+        return (struct parts){0, member->ranks};
+    return (struct parts){workload->collective == CF_BROADCAST ? workload->root : member->rank, 1};
+}
+
+/* Each rank's part of a reduce_scatter is a reduction of its own, of other inputs. */
+static struct cf_data data_for(const struct cf_workload *workload, int rank)
+{
+    struct cf_data data = workload->data;
+
+    if (workload->collective == CF_REDUCE_SCATTER)
+        data.seed += (uint64_t)rank << 32;
+    return data;
+}
+
+/* One period of a rank's part, as a buffer of this member's holds it without a reduction. */
+static void make_input(const struct cf_workload *workload, const struct cf_member *member, int rank,
+                       char *input)
+{
+    struct cf_data data = data_for(workload, rank);
+
+    cf_reference_input(&data, cf_collective_reduces(workload->collective) ? member->rank : rank,
+                       cf_smaller(workload->count, PERIOD), input);
 }
 
 size_t cf_workload_send_bytes(const struct cf_workload *workload, const struct cf_member *member)
@@ -65,7 +124,7 @@ void cf_workload_load(const struct cf_workload *workload, const struct cf_seat *
     for (int i = 0; i < parts.count && bytes > 0; i++) {
         char *part = workload->send + (size_t)i * bytes;
 
-        cf_reference_input(&workload->data, parts.first + i, count, input);
+        make_input(workload, seat->member, parts.first + i, input);
         cf_seat_write(seat, part, input, period);
         for (size_t done = period; done < bytes; done *= 2)
             cf_seat_copy(seat, part + done, part, cf_smaller(done, bytes - done));
@@ -73,14 +132,46 @@ void cf_workload_load(const struct cf_workload *workload, const struct cf_seat *
     free(input);
 }
 
+static cf_status call_with_factor(const struct cf_workload *load, cf_comm *comm, CUstream stream)
+{
+    uint64_t bits = cf_reference_factor(&load->data, cf_comm_rank(comm));
+    cf_factor factor = CF_FACTOR(&bits, CF_MEMORY_HOST);
+
+    if (load->collective == CF_REDUCE)
+        return cf_reduce_premul(comm, load->send, load->recv, load->count, load->data.dtype,
+                                &factor, load->root, memory_of(load), stream);
+    return (load->collective == CF_ALLREDUCE ? cf_allreduce_premul : cf_reduce_scatter_premul)(
+        comm, load->send, load->recv, load->count, load->data.dtype, &factor, memory_of(load),
+        stream);
+}
+
 cf_status cf_workload_call(const struct cf_workload *workload, cf_comm *comm, CUstream stream)
 {
-    if (workload->collective == CF_ALLREDUCE)
-        return cf_allreduce(comm, workload->send, workload->recv, workload->count,
-                            workload->data.dtype, workload->redop, memory_of(workload), stream);
-    return (workload->collective == CF_SCATTER ? cf_scatter : cf_gather)(
-        comm, workload->send, workload->recv, workload->count, workload->data.dtype, workload->root,
-        memory_of(workload), stream);
+    const char *send = workload->send;
+    char *recv = workload->recv;
+    size_t count = workload->count;
+    cf_dtype dtype = workload->data.dtype;
+    cf_memory memory = memory_of(workload);
+
+    if (cf_collective_reduces(workload->collective) && workload->redop == CF_PREMUL_SUM)
+        return call_with_factor(workload, comm, stream);
+    switch (workload->collective) {
+    case CF_SCATTER:
+        return cf_scatter(comm, send, recv, count, dtype, workload->root, memory, stream);
+    case CF_GATHER:
+        return cf_gather(comm, send, recv, count, dtype, workload->root, memory, stream);
+    case CF_BROADCAST:
+        return cf_broadcast(comm, send, recv, count, dtype, workload->root, memory, stream);
+    case CF_REDUCE:
+        return cf_reduce(comm, send, recv, count, dtype, workload->redop, workload->root, memory,
+                         stream);
+    case CF_ALLGATHER:
+        return cf_allgather(comm, send, recv, count, dtype, memory, stream);
+    case CF_REDUCE_SCATTER:
+        return cf_reduce_scatter(comm, send, recv, count, dtype, workload->redop, memory, stream);
+    default:
+        return cf_allreduce(comm, send, recv, count, dtype, workload->redop, memory, stream);
+    }
 }
 
 /* One buffer under check. */
@@ -92,7 +183,7 @@ struct check {
 
 static bool is_reduced(const struct check *check)
 {
-    return check->workload->collective == CF_ALLREDUCE && !check->is_send;
+    return cf_collective_reduces(check->workload->collective) && !check->is_send;
 }
 
 static void report_difference(const struct check *check, size_t element, uint64_t got,
@@ -154,6 +245,14 @@ static bool part_repeats(const struct check *check, size_t start, const char *wa
     return true;
 }
 
+/* Whether the part at `start` in send is where a reduction in place puts its result. */
+static bool is_overwritten(const struct cf_workload *workload, const struct cf_member *member,
+                           size_t start)
+{
+    return cf_collective_reduces(workload->collective) &&
+           workload->send + start == workload->recv && cf_workload_recv_bytes(workload, member) > 0;
+}
+
 static bool buffer_is_right(const struct cf_workload *workload, const struct cf_seat *seat,
                             bool is_send)
 {
@@ -165,12 +264,17 @@ static bool buffer_is_right(const struct cf_workload *workload, const struct cf_
     bool right = true;
 
     for (int i = 0; right && count > 0 && i < parts.count; i++) {
+        struct cf_data data = data_for(workload, member->rank);
+        size_t start = (size_t)i * part_bytes(workload);
+
+        if (is_send && is_overwritten(workload, member, start))
+            continue;
         if (is_reduced(&check))
-            cf_reference_reduce(&workload->data, workload->redop, member->ranks, member->nodes, 0,
-                                count, wanted);
+            cf_reference_reduce(&data, workload->redop, member->ranks, member->nodes, 0, count,
+                                wanted);
         else
-            cf_reference_input(&workload->data, parts.first + i, count, wanted);
-        right = part_repeats(&check, (size_t)i * part_bytes(workload), wanted);
+            make_input(workload, member, parts.first + i, wanted);
+        right = part_repeats(&check, start, wanted);
     }
     free(wanted);
     return right;

@@ -9,10 +9,20 @@ enum cf_collective {
     CF_ALLREDUCE,
     CF_SCATTER,
     CF_GATHER,
+    CF_BROADCAST,
+    CF_REDUCE,
+    CF_ALLGATHER,
+    CF_REDUCE_SCATTER,
     CF_COLLECTIVES
 };
 
 extern const char *const cf_collective_names[CF_COLLECTIVES];
+
+bool cf_collective_reduces(enum cf_collective collective);
+bool cf_collective_has_root(enum cf_collective collective);
+
+/* Whether one of its buffers has the count once for every rank. */
+bool cf_collective_has_parts(enum cf_collective collective);
 
 struct cf_workload {
     enum cf_collective collective;
@@ -33,7 +43,10 @@ void cf_workload_load(const struct cf_workload *workload, const struct cf_seat *
 
 cf_status cf_workload_call(const struct cf_workload *workload, cf_comm *comm, CUstream stream);
 
-/* Whether recv holds the right result, and send its input. If not, cf_failure() says where. */
+/*
+ * Whether recv holds the right result, and send what a reduction in place leaves of its input. If
+ * not, cf_failure() says where.
+ */
 bool cf_workload_output_is_right(const struct cf_workload *workload, const struct cf_seat *seat);
 bool cf_workload_input_is_intact(const struct cf_workload *workload, const struct cf_seat *seat);
 

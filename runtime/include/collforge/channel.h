@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#define CF_OP_ABI 1
+#define CF_OP_ABI 2
 
 #define CF_MAX_RANKS 16
 #define CF_MAX_BLOCKS 128
@@ -73,6 +73,75 @@ typedef struct cf_region_entry {
     uint64_t base[CF_MAX_RANKS]; /* each rank's buffer, as this rank has mapped it */
 } cf_region_entry;
 
+/* A pairwise call is a group of legs: sends and receives, each agreed on by its two ranks alone. */
+#define CF_MAX_LEGS 4096
+#define CF_NEAR_LEGS 32
+
+/* Set in the number of such a call, as a latch holds it. They are not counted with collectives. */
+#define CF_PAIRWISE (UINT64_C(1) << 63)
+
+/* The blocks that move a leg, on both of its ranks. */
+#define CF_LEG_BLOCKS(bytes, most) ((bytes) / 16384 < (most) ? (bytes) / 16384 + 1 : (most))
+
+typedef struct cf_leg {
+    char *buffer;
+    uint64_t bytes;
+    int32_t peer;
+    uint16_t receives;
+    uint16_t dtype;
+} cf_leg;
+
+/* The signature of a leg. */
+typedef struct cf_terms {
+    uint64_t bytes;
+    uint16_t dtype;
+    uint16_t memory;
+    uint32_t refusal;
+} cf_terms;
+
+#define CF_TERMS_AGREE(a, b)                                                                       \
+    ((a).bytes == (b).bytes && (a).dtype == (b).dtype && (a).memory == (b).memory &&               \
+     (a).refusal == 0 && (b).refusal == 0)
+
+typedef struct cf_offer {
+    cf_terms terms;
+    uint64_t reason[CF_ASIDE_WORDS]; /* of a refusal */
+} cf_offer;
+
+/*
+ * One rank's offers for one directed pair, numbered from 1. It can be one ahead of its peer but not
+ * two, as it needs the peer's offer to finish a leg.
+ */
+typedef struct cf_offers {
+    uint64_t count; /* written last */
+    cf_offer latest[2];
+} cf_offers;
+
+/* A leg that did not go through. If this rank refuses its whole call, only `own` is set. */
+typedef struct cf_dispute {
+    int32_t peer;
+    int32_t receives;
+    cf_terms own;
+    cf_terms theirs;
+} cf_dispute;
+
+/* A rank's end of a directed pair. The counts have 64 bits, and so never wrap. */
+typedef struct cf_pair_end {
+    cf_offers heard; /* from the peer */
+    uint64_t
+        their_pieces[CF_MAX_BLOCKS]; /* from the peer: what its blocks have filled or emptied */
+    uint64_t pieces[CF_MAX_BLOCKS];
+    uint64_t made; /* offers */
+    uint64_t padding[26];
+} cf_pair_end;
+
+typedef struct cf_pairs {
+    cf_pair_end end[CF_MAX_RANKS][2]; /* by peer, and by whether this rank receives */
+    uint64_t groups[CF_MAX_BLOCKS];   /* pairwise calls so far, kept as the epoch is */
+    uint64_t verdict[CF_MAX_LEGS];    /* from block 0: twice the group's number, plus 1 for yes */
+    cf_leg leg[CF_MAX_LEGS];          /* of a group with more than CF_NEAR_LEGS */
+} cf_pairs;
+
 /* Why a communicator is beyond use: its status, who said so, whom they awaited, in which call. */
 #define CF_BROKEN(status, origin, awaited, call)                                                   \
     ((uint64_t)(status) | (uint64_t)(origin) << 8 | (uint64_t)(awaited) << 16 |                    \
@@ -95,6 +164,7 @@ typedef struct cf_scratch {
      */
     uint64_t epoch[CF_MAX_BLOCKS];
     cf_region_entry region[CF_MAX_REGIONS];
+    cf_pairs pairs;
 } cf_scratch;
 
 /* The staging area holds, per block, CF_STAGES pieces from each rank and CF_RESULTS of its own. */
@@ -115,6 +185,7 @@ typedef struct cf_report {
     uint32_t awaited[CF_MAX_RANKS]; /* 1 for each rank that a kernel gave up on */
     /* From the host: 1 + the first rank to go, once all that it had heard has come here too. */
     uint64_t long_gone;
+    cf_dispute dispute; /* in place of `signature`, for a pairwise call */
 } cf_report;
 
 /* The first parameter of every kernel. A graph freezes it, so nothing in it counts calls. */
@@ -137,8 +208,10 @@ typedef struct cf_launch {
     int32_t root;
     int32_t redop;
     uint32_t has_aside;
-    uint32_t padding;
+    uint16_t dtype;
+    uint16_t factor_memory;
     uint64_t aside[CF_ASIDE_WORDS];
+    uint64_t factor; /* as in cf_call; cf::factor_of reads it */
 } cf_launch;
 
 /* cf_strides in bytes. A block of 0 means a contiguous buffer. */
@@ -160,5 +233,14 @@ typedef struct cf_parts {
     uint64_t longest;           /* of the parts that this rank has to do with */
     cf_part part[CF_MAX_RANKS]; /* at the root of an uneven call */
 } cf_parts;
+
+/* The second parameter of the kernel of <collforge/device/pairwise.cuh>. */
+typedef struct cf_legs {
+    uint32_t memory;
+    uint32_t max_blocks;
+    uint32_t ends;                        /* runs of legs with one peer and direction */
+    uint32_t first[2 * CF_MAX_RANKS + 1]; /* where each starts, and last the number of legs */
+    cf_leg leg[CF_NEAR_LEGS];
+} cf_legs;
 
 #endif

@@ -13,9 +13,12 @@
  * Combines `sources` arrays of `count` elements, from first to last, by the rules of cf_redop.
  * Source i is at first + i * stride, except that source `own_index` is at `own`.
  *
- * The two types are equal, or one is a 16-bit float and the other CF_F32, in which such floats
- * travel until they are rounded. `to` may be one of the sources if their types are equal. Every NaN
- * is written with all bits set but the sign, so that all processors give the same bits.
+ * The two types are equal, or one is an 8- or 16-bit float and the other CF_F32, in which such
+ * floats travel until they are rounded. `to` may be one of the sources if their types are equal.
+ * Every NaN is written with all bits set but the sign, so that all processors give the same bits.
+ *
+ * CF_PREMUL_SUM multiplies `own` by `factor`, rounding to from_type, and takes the other sources as
+ * they are.
  *
  * With no sources, it copies `count` bytes from `first`. One end may then be whole blocks, `stride`
  * bytes apart.
@@ -33,7 +36,10 @@ typedef struct cf_combine {
     uint8_t from_type;
     uint8_t redop;
     uint8_t strided; /* which end of a copy is, or 0 */
-    uint64_t block;
+    union {
+        uint64_t block;
+        uint64_t factor; /* an element of from_type, in the low bytes */
+    };
 } cf_combine;
 
 #endif

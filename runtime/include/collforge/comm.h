@@ -63,11 +63,32 @@ const char *cf_version(void);
 cf_status cf_unique_id_create(cf_unique_id *id);
 
 /*
+ * An id names a TCP port, which the system may give to others after a minute. This keeps it free
+ * until `*descriptor` is closed. Call it where the id was made, before init. The descriptor is -1
+ * after an error, and if the id has no port for want of a network.
+ */
+cf_status cf_unique_id_reserve(const cf_unique_id *id, int *descriptor);
+
+/*
  * Blocks until all `ranks` have called it with the same id. If one cannot join, all fail, and
  * cf_last_error() names it. `config` may be NULL.
  */
 cf_status cf_comm_init(const cf_unique_id *id, int rank, int ranks, const cf_comm_config *config,
                        cf_comm **comm);
+
+#define CF_NO_COLOR (-1)
+
+/*
+ * A blocking collective call of `comm`. The ranks with equal `color`, 0 or more, get a new
+ * communicator, in the order of their keys and then of their ranks; those with CF_NO_COLOR get
+ * NULL. If any part cannot be made, all ranks fail. A part and its parent may be destroyed in any
+ * order.
+ *
+ * The part has the parent's GPU and context, timeout and host id, unless `config` gives others. It
+ * has the parent's progress function if `config` is NULL.
+ */
+cf_status cf_comm_split(cf_comm *comm, int color, int key, const cf_comm_config *config,
+                        cf_comm **part);
 
 /*
  * Waits for this rank's calls, then frees the communicator and its regions. Returns an error that

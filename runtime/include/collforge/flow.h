@@ -29,10 +29,14 @@ typedef struct cf_shape {
      * all nodes. On each, lane i is local rank i * local_ranks / lanes.
      */
     int lanes;
-    int lane;           /* this rank's, or -1 */
+    int lane; /* this rank's, or -1 */
+    /* These two depend on the call's type. */
     size_t stage_bytes; /* equal on all ranks, and at least 256 for each lane */
     size_t note_bytes;  /* the most that cf_flow_meet_reducing takes */
     size_t switch_points[CF_SWITCH_POINTS];
+    /* The most that cf_flow_meet_halving takes of this type: 0 on one node, and on GPU memory. */
+    size_t halving_bytes;
+    int most_local_ranks; /* of any node */
 } cf_shape;
 
 const cf_shape *cf_flow_shape(const cf_flow *flow);
@@ -43,8 +47,17 @@ const cf_shape *cf_flow_shape(const cf_flow *flow);
  */
 bool cf_flow_meet(cf_flow *flow);
 
-/* A first meeting that also reduces `count` elements over all ranks, at no further round. */
+/*
+ * A first meeting that also reduces `count` elements of input over all ranks, in the same round. A
+ * rank that has no use for the result gives NULL for `to`.
+ */
 bool cf_flow_meet_reducing(cf_flow *flow, void *to, const void *from, size_t count);
+
+/*
+ * The same for a longer input, of which all ranks want the result. Nodes halve it in the rounds of
+ * the agreement, and then double the result. It uses the stages, and may take a second meeting.
+ */
+bool cf_flow_meet_halving(cf_flow *flow, void *to, const void *from, size_t count);
 
 /* What a rank puts in its outgoing stage before a meeting is incoming until the next one. */
 char *cf_flow_outgoing(const cf_flow *flow);
@@ -53,16 +66,30 @@ const char *cf_flow_incoming(const cf_flow *flow, int local_rank);
 /* The two must not overlap, unless they are equal. Copies and reductions take effect in order. */
 void cf_flow_copy(cf_flow *flow, void *to, const void *from, size_t bytes);
 
+/* The copy by which the input of a reduction goes into a stage. For CF_PREMUL_SUM it multiplies. */
+void cf_flow_contribute(cf_flow *flow, void *to, const void *from, size_t bytes);
+
 /*
- * Reduces `count` elements over all ranks of the job: those at `offset` in the other ranks'
- * incoming stages, and `own` for this one. All ranks of a lane call it together, for no more than
- * stage_bytes / lanes.
+ * Reduces `count` elements over all ranks of the job: those that the other ranks have contributed
+ * at `offset` in their incoming stages, and this one's input at `own`. All ranks of a lane call it
+ * together, for no more than stage_bytes / lanes.
  */
 bool cf_flow_reduce(cf_flow *flow, void *to, size_t offset, const void *own, size_t count);
 
 /* Whole algorithms, for cf_op.run. Each moves one part per rank, of the call's count. */
 void cf_flow_from_root(const cf_call *call, cf_flow *flow);
 void cf_flow_to_root(const cf_call *call, cf_flow *flow);
+
+/*
+ * Two more, for one part of the call's count that is `owner`'s, or for CF_EACH_RANK a part for
+ * each. The first copies the owners' `send` into every `recv`. The second reduces every `send` into
+ * the owners' `recv`. A buffer with several parts has them in rank order.
+ */
+void cf_flow_to_all(const cf_call *call, cf_flow *flow, int owner);
+void cf_flow_from_all(const cf_call *call, cf_flow *flow, int owner);
+
+/* The whole algorithm of a call from cf_pairwise_submit. */
+void cf_flow_pairwise(const cf_call *call, cf_flow *flow);
 
 #ifdef __cplusplus
 }

@@ -12,6 +12,7 @@
 #include <collforge/channel.h>
 #include <collforge/comm.h>
 #include <collforge/image.h>
+#include <collforge/transfer.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -52,6 +53,14 @@ typedef struct cf_call {
     cf_spread recv_spread;
     int uneven;           /* see CF_CALL_UNEVEN; a count of 0 then still plans and runs */
     const cf_part *parts; /* at the root of an uneven call, one for each rank */
+
+    /* cf_call_set_factor sets these. */
+    int factor_memory; /* a cf_memory, or 0 with no factor */
+    uint64_t factor;   /* its bits, or its address in GPU memory */
+
+    /* Set by cf_pairwise_submit, in the order of peers and directions. `count` is their bytes. */
+    const cf_leg *legs;
+    size_t leg_count;
 } cf_call;
 
 /* A call that moves one part per rank, from or to a root's buffer, which is the whole. */
@@ -96,6 +105,7 @@ typedef struct cf_plan {
     size_t piece;        /* bytes per rank, block and step; up to piece_max */
     const char *refusal; /* if set, why the call is beyond these limits; all ranks then fail */
     unsigned variant;    /* added to `kernel`, for one that talks alike; may differ between ranks */
+    int staged;          /* it is never zero-copy, which spares registered buffers their handover */
 } cf_plan;
 
 /*
@@ -119,6 +129,11 @@ struct cf_op {
      */
     void (*run)(const cf_call *call, cf_flow *flow);
     const char *relay; /* the name of its CF_RELAY_KERNEL, without which `run` is for host memory */
+    /*
+     * Its kernels touch no memory before they have made their cf::Call. From Hopper on they may
+     * then start while the last kernel in the stream ends.
+     */
+    int overlaps;
 };
 
 /* Defines cf_op_NAME. Give the fields from `kernels` on, as designated initialisers. */
@@ -143,14 +158,27 @@ cf_status cf_op_register(const cf_op *op);
  */
 cf_status cf_call_submit(cf_comm *comm, const cf_call *call);
 
-/* Checks and submits such a call, for an op that uses cf_plan_rooted and a rooted host algorithm.
+/*
+ * Makes the call, which has its dtype already, a CF_PREMUL_SUM; or a refusal, if the factor is bad.
+ * It is then never zero-copy, unless there is only one rank. The op's input must enter the sum
+ * through cf_flow_contribute, cf::contribute or the `own` of a reduction.
  */
+void cf_call_set_factor(cf_call *call, const cf_factor *factor);
+
+/* Checks and submits a cf_rooted, for an op that uses cf_plan_rooted and a rooted algorithm. */
 cf_status cf_rooted_submit(cf_comm *comm, const cf_rooted *rooted);
+
+/*
+ * Checks and submits a group of sends and receives, in which only their peers take part. It is for
+ * an op that has cf_plan_pairwise, cf_flow_pairwise and a relay kernel.
+ */
+cf_status cf_pairwise_submit(cf_comm *comm, const cf_op *op, const cf_transfer *transfers,
+                             size_t count, cf_memory memory, cf_stream stream);
 
 /* `parts` times `count` elements, in bytes. SIZE_MAX on overflow, which cf_call_submit refuses. */
 size_t cf_bytes(size_t parts, size_t count, cf_dtype dtype);
 
-/* Sets the grid for a flagged exchange in which a rank handles `bytes`. */
+/* Sets the grid for a flagged exchange in which a rank handles `bytes`, and `staged`. */
 void cf_plan_flagged(const cf_limits *limits, size_t bytes, cf_plan *plan);
 
 /* Sets the grid and piece size for a pipeline that moves `bytes` to or from each rank. */
@@ -159,6 +187,20 @@ void cf_plan_pipeline(const cf_limits *limits, size_t bytes, cf_plan *plan);
 /* The plan for the kernels of <collforge/device/rooted.cuh>: 0, one-shot, for parts up to the first
  * switch point, and else 1, the pipeline. 2 and 3 are their general forms. */
 void cf_plan_rooted(const cf_call *call, const cf_limits *limits, cf_plan *plan);
+
+/* In the place of a root: every rank owns a part. */
+#define CF_EACH_RANK (-1)
+
+/*
+ * The plans for <collforge/device/to_all.cuh> and <collforge/device/from_all.cuh>: kernel 0,
+ * one-shot, for parts up to the first switch point, and else 1, the pipeline. `owner` is the call's
+ * root for their rooted forms, and else CF_EACH_RANK.
+ */
+void cf_plan_to_all(const cf_call *call, const cf_limits *limits, int owner, cf_plan *plan);
+void cf_plan_from_all(const cf_call *call, const cf_limits *limits, int owner, cf_plan *plan);
+
+/* The plan for the kernel of <collforge/device/pairwise.cuh>, which is the op's kernel 1. */
+void cf_plan_pairwise(const cf_call *call, const cf_limits *limits, cf_plan *plan);
 
 #ifdef __cplusplus
 }

@@ -46,6 +46,11 @@ cf_status cf_ib_adapter_open(struct cf_ib_adapter *adapter, int completions)
     adapter->channel = cf_ibv.create_comp_channel(adapter->context);
     if (!adapter->channel || fcntl(adapter->channel->fd, F_SETFL, O_NONBLOCK) != 0)
         return fail_to(adapter, "create a completion channel");
+    return completions > 0 ? cf_ib_adapter_add_cq(adapter, completions) : CF_OK;
+}
+
+cf_status cf_ib_adapter_add_cq(struct cf_ib_adapter *adapter, int completions)
+{
     adapter->cq = cf_ibv.create_cq(adapter->context, completions, NULL, adapter->channel, 0);
     return adapter->cq ? CF_OK : fail_to(adapter, "create a completion queue");
 }

@@ -19,8 +19,12 @@ struct cf_ib_queue {
     uint32_t inline_bytes;
 };
 
-/* `port` and `wanted_bytes` are set. Call cf_ib_adapter_close whatever it returns. */
+/*
+ * `port` and `wanted_bytes` are set. With 0 completions it has no completion queue yet. Call
+ * cf_ib_adapter_close whatever it returns.
+ */
 cf_status cf_ib_adapter_open(struct cf_ib_adapter *adapter, int completions);
+cf_status cf_ib_adapter_add_cq(struct cf_ib_adapter *adapter, int completions);
 void cf_ib_adapter_close(struct cf_ib_adapter *adapter);
 
 /* For whole pages of host memory. */

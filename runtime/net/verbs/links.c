@@ -230,9 +230,32 @@ static bool take_completions(struct cf_network *network)
     return any;
 }
 
+struct pollfd cf_ib_tripwire(const struct cf_ib *ib, int index)
+{
+    return (struct pollfd){ib->links[index].ended ? -1 : ib->tripwires[index], POLLIN, 0};
+}
+
+/* What a peer sent before its end still counts. */
+void cf_ib_trip(struct cf_network *network, int index)
+{
+    struct cf_ib *ib = network->state;
+
+    take_completions(network);
+    end(&ib->links[index], "it has exited or failed");
+    update(network, index);
+}
+
 void cf_ib_poll(struct cf_network *network)
 {
-    take_completions(network);
+    struct cf_ib *ib = network->state;
+    struct pollfd tripwire;
+
+    if (take_completions(network) || !ib->next_look.patience || cf_wait_left(&ib->next_look) > 0)
+        return;
+    ib->next_look = cf_wait_begin(ib->next_look.patience);
+    tripwire = cf_ib_tripwire(ib, 0);
+    if (poll(&tripwire, 1, 0) > 0)
+        cf_ib_trip(network, 0);
 }
 
 /* The adapter sends without our help, but only for as long as the process lives. */
@@ -250,29 +273,41 @@ bool cf_ib_is_flushed(const struct cf_network *network)
     return true;
 }
 
+void cf_ib_clear_events(const struct cf_ib_adapter *adapter)
+{
+    struct ibv_cq *cq;
+    void *unused;
+
+    while (cf_ibv.get_cq_event(adapter->channel, &cq, &unused) == 0)
+        cf_ibv.ack_cq_events(cq, 1);
+}
+
+/* What completed before the request raises no event, so look once more after it. */
+bool cf_ib_arm(struct cf_network *network)
+{
+    const struct cf_ib *ib = network->state;
+
+    return ibv_req_notify_cq(ib->adapter.cq, 0) == 0 && !take_completions(network);
+}
+
 void cf_ib_sleep(struct cf_network *network, uint64_t ns)
 {
     struct cf_ib *ib = network->state;
     int count = ib->has_tripwires ? network->link_count : 0;
     struct pollfd fds[CF_MAX_LINKS + 1];
-    struct ibv_cq *cq;
-    void *unused;
 
-    while (cf_ibv.get_cq_event(ib->adapter.channel, &cq, &unused) == 0)
-        cf_ibv.ack_cq_events(cq, 1);
-    /* What completed before the request raises no event, so look once more after it. */
-    if (ibv_req_notify_cq(ib->adapter.cq, 0) != 0 || take_completions(network))
+    cf_ib_clear_events(&ib->adapter);
+    if (!cf_ib_arm(network))
         return;
     for (int i = 0; i < count; i++)
-        fds[i] = (struct pollfd){ib->links[i].ended ? -1 : ib->tripwires[i], POLLIN, 0};
+        fds[i] = cf_ib_tripwire(ib, i);
     fds[count] = (struct pollfd){ib->adapter.channel->fd, POLLIN, 0};
     if (!cf_stream_await(fds, count + 1, ns))
         return;
-    /* What a peer sent before its end still counts. */
     take_completions(network);
     for (int i = 0; i < count; i++)
         if (fds[i].revents)
-            end(&ib->links[i], "it has exited or failed");
+            cf_ib_trip(network, i);
 }
 
 void cf_ib_hang_up(struct cf_network *network)
@@ -293,17 +328,25 @@ static bool has_notes_under_way(const struct cf_network *network)
     return false;
 }
 
-/* Unlike the tripwire, this also reaches a peer that only polls. */
+/* Unlike the tripwire, the goodbye reaches at once a peer that only polls. */
+bool cf_ib_wind_down(struct cf_network *network)
+{
+    struct cf_ib *ib = network->state;
+
+    cf_ib_poll(network);
+    for (int i = 0; !ib->has_said_goodbye && i < network->link_count; i++)
+        if (!ib->links[i].ended)
+            send_note(ib, i, CF_IB_GOODBYE, network->links[i].released);
+    ib->has_said_goodbye = true;
+    return !has_notes_under_way(network);
+}
+
 void cf_ib_say_goodbye(struct cf_network *network)
 {
     struct cf_patience patience = {.timeout_ns = GOODBYE_NS};
     struct cf_wait wait = cf_wait_begin(&patience);
-    struct cf_ib *ib = network->state;
 
-    take_completions(network);
-    for (int i = 0; i < network->link_count; i++)
-        if (!ib->links[i].ended)
-            send_note(ib, i, CF_IB_GOODBYE, network->links[i].released);
+    cf_ib_wind_down(network);
     while (has_notes_under_way(network) && cf_wait_left(&wait) > 0)
         cf_ib_sleep(network, cf_wait_left(&wait));
 }

@@ -47,6 +47,9 @@ struct cf_ib {
     /* An idle queue pair is silent, so a TCP connection that carries nothing shows a peer's end. */
     bool has_tripwires;
     int tripwires[CF_MAX_LINKS];
+    /* Of a link on demand, whose user may sleep elsewhere: when a poll looks at the tripwire. */
+    struct cf_wait next_look;
+    bool has_said_goodbye;
     struct ibv_mr *pool_mr;
     struct cf_ib_direct direct;
     struct cf_ib_link links[CF_MAX_LINKS];
@@ -62,6 +65,15 @@ cf_status cf_ib_listen(struct cf_ib *ib, int index);
 
 /* Tells the peers that this end closes. Gives that, and all before it, a moment to get there. */
 void cf_ib_say_goodbye(struct cf_network *network);
+
+/* One step of that, which does not wait. True once it is over. */
+bool cf_ib_wind_down(struct cf_network *network);
+
+/* The parts of a sleep, in their order. Arming is false if there is something to do already. */
+void cf_ib_clear_events(const struct cf_ib_adapter *adapter);
+bool cf_ib_arm(struct cf_network *network);
+struct pollfd cf_ib_tripwire(const struct cf_ib *ib, int index);
+void cf_ib_trip(struct cf_network *network, int index);
 
 /* As in struct cf_transport. */
 void cf_ib_post(struct cf_network *network, struct cf_link *link, enum cf_space space,

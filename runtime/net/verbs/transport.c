@@ -1,44 +1,26 @@
 /* Setting the links up: every rank takes a port, makes its queues, and swaps cards with its peers.
  */
-#include "runtime/net/transport.h"
-#include "runtime/fork.h"
-
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "runtime/gpu/gpu.h"
-#include "runtime/net/verbs/links.h"
-#include "runtime/net/verbs/sysfs.h"
-
-struct card_entry {
-    int64_t peer;
-    uint32_t qpn;
-    uint32_t psn;
-    struct cf_ib_ring rings[CF_SPACES];
-};
+#include "runtime/fork.h"
+#include "runtime/net/verbs/setup.h"
 
 /* All of a rank's peers get the same card, and each finds its own entry. */
 struct card {
     struct cf_ib_address address;
     uint32_t count;
-    struct card_entry entries[CF_MAX_LINKS];
+    struct cf_ib_end entries[CF_MAX_LINKS];
 };
 
 _Static_assert(sizeof(struct card) <= CF_EXCHANGE_MAX, "a card fits one exchange");
-
-static cf_status find_ports(const struct cf_job *job, struct cf_ib_ports *ports)
-{
-    cf_status status = cf_ib_ports_list(ports);
-
-    return status == CF_OK ? cf_ib_ports_narrow(ports, CF_SYSFS, job->settings) : status;
-}
 
 static cf_status probe(const struct cf_job *job, const struct cf_network_plan *plan,
                        const char **fabric)
 {
     struct cf_ib_ports ports;
-    cf_status status = find_ports(job, &ports);
+    cf_status status = cf_ib_ports_find(job, &ports);
 
     if (status != CF_OK)
         return status;
@@ -49,45 +31,16 @@ static cf_status probe(const struct cf_job *job, const struct cf_network_plan *p
     return CF_OK;
 }
 
-static struct cf_ib_near find_near(const struct cf_ib_ports *ports, const struct cf_gpu *gpu)
-{
-    struct cf_ib_seat seat = {.gpu_bus_id = gpu ? gpu->bus_id : NULL};
-
-    /* With no CPU known, all ports are equally near. */
-    if (sched_getaffinity(0, sizeof seat.cpus, &seat.cpus) != 0)
-        CPU_ZERO(&seat.cpus);
-    return cf_ib_ports_near(ports, CF_SYSFS, &seat);
-}
-
-/* Collective. A rank with links hears which ports are near the ranks before it on its node. */
 static cf_status take_port(struct cf_ib *ib, const struct cf_job *job, const struct cf_gpu *gpu,
                            cf_status status)
 {
-    const struct cf_layout *layout = job->layout;
-    int before = ib ? layout->local_rank : 0;
-    struct cf_ib_near *all = calloc((size_t)before + 1, sizeof *all);
-    struct cf_ib_near mine = {0};
     struct cf_ib_ports ports;
 
-    if (status == CF_OK && !all)
-        status = cf_fail_memory();
     if (status == CF_OK && ib)
-        status = find_ports(job, &ports);
+        status = cf_ib_ports_find(job, &ports);
     if (status == CF_OK && ib)
-        mine = find_near(&ports, gpu);
-    status = cf_bootstrap_exchange(
-        job->world, status,
-        &(struct cf_exchange){.mine = &mine,
-                              .all = all,
-                              .size = sizeof mine,
-                              .from = &layout->members[layout->first[layout->node]],
-                              .from_count = all ? before : 0});
-    if (status == CF_OK && ib && all) {
-        all[before] = mine;
-        ib->adapter.port = *cf_ib_ports_share(&ports, all, before + 1);
-    }
-    free(all);
-    return status;
+        return cf_ib_port_take(job, gpu, &ports, CF_OK, &ib->adapter.port);
+    return cf_ib_port_take(job, gpu, NULL, status, NULL);
 }
 
 static void try_gpudirect(struct cf_network *network, const struct cf_job *job,
@@ -104,23 +57,6 @@ static void try_gpudirect(struct cf_network *network, const struct cf_job *job,
            ib->adapter.port.device, cf_last_error());
 }
 
-static cf_status add_link(struct cf_network *network, int index, struct card_entry *entry)
-{
-    struct cf_ib *ib = network->state;
-    struct cf_ib_queue *queue = &ib->links[index].queue;
-    const struct cf_link *link = &network->links[index];
-    cf_status status =
-        cf_ib_queue_create(&ib->adapter, CF_IB_DEPTH, IBV_ACCESS_REMOTE_WRITE, queue);
-
-    if (status != CF_OK)
-        return status;
-    *entry = (struct card_entry){link->peer, queue->qp->qp_num, queue->first_psn, {{0}}};
-    for (enum cf_space space = 0; space < CF_SPACES; space++)
-        entry->rings[space] =
-            (struct cf_ib_ring){(uintptr_t)link->in[space], cf_ib_region(ib, space)->rkey};
-    return cf_ib_listen(ib, index);
-}
-
 static cf_status prepare(struct cf_network *network, const struct cf_job *job,
                          const struct cf_network_plan *plan, struct card *card)
 {
@@ -130,45 +66,23 @@ static cf_status prepare(struct cf_network *network, const struct cf_job *job,
     ib->adapter.wanted_bytes = network->pool_bytes;
     status = cf_ib_adapter_open(&ib->adapter, CF_IB_COMPLETIONS_PER_LINK * network->link_count);
     if (status == CF_OK)
-        status = cf_ib_register(&ib->adapter, network->pool, network->pool_bytes,
-                                IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE, &ib->pool_mr);
+        status = cf_ib_pool_register(network);
     if (status == CF_OK && job->settings->gpudirect && plan->allow_gpudirect && plan->gpu)
         try_gpudirect(network, job, plan->gpu);
     card->address = ib->adapter.port.address;
     card->count = (uint32_t)network->link_count;
     for (int i = 0; status == CF_OK && i < network->link_count; i++)
-        status = add_link(network, i, &card->entries[i]);
+        status = cf_ib_link_create(network, i, &card->entries[i]);
     return status;
 }
 
-static cf_status connect_link(struct cf_ib *ib, int index, int rank, int peer,
+static cf_status connect_link(struct cf_network *network, int index, int rank,
                               const struct card *card)
 {
-    struct cf_ib_link *own = &ib->links[index];
-    const struct card_entry *entry = NULL;
-    struct cf_ib_route route;
-    cf_status status;
-
     for (size_t i = 0; i < cf_smaller(card->count, CF_MAX_LINKS); i++)
         if (card->entries[i].peer == rank)
-            entry = &card->entries[i];
-    if (!entry)
-        return cf_fail(CF_ERROR_MISMATCH, "it has no link to this rank");
-    status = cf_ib_route_find(&ib->adapter.port, &card->address, rank < peer, &route);
-    if (status != CF_OK)
-        return status;
-    for (enum cf_space space = 0; space < CF_SPACES; space++)
-        own->theirs[space] = entry->rings[space];
-    status = cf_ib_queue_connect(&own->queue, &route, entry->qpn, entry->psn);
-    if (status != CF_OK)
-        return cf_fail(status,
-                       "%s; choose ports that reach each other with COLLFORGE_IB_DEVICE, or set "
-                       "COLLFORGE_TRANSPORT=tcp",
-                       cf_last_error());
-    cf_log(CF_LOG_DEBUG, "rank %d reaches rank %d by %s %d, with an MTU of %d", rank, peer,
-           route.path.is_global ? "GID" : "LID",
-           route.path.is_global ? route.path.grh.sgid_index : route.path.dlid, 128 << route.mtu);
-    return CF_OK;
+            return cf_ib_link_connect(network, index, rank, &card->address, &card->entries[i]);
+    return cf_fail(CF_ERROR_MISMATCH, "it has no link to this rank");
 }
 
 static cf_status connect_all(struct cf_network *network, const struct cf_layout *layout,
@@ -180,7 +94,7 @@ static cf_status connect_all(struct cf_network *network, const struct cf_layout 
 
     for (int i = 0; i < network->link_count; i++) {
         int peer = network->links[i].peer;
-        cf_status status = connect_link(ib, i, layout->rank, peer, &cards[i]);
+        cf_status status = connect_link(network, i, layout->rank, &cards[i]);
 
         if (status != CF_OK) {
             cf_layout_name(layout, peer, name);
@@ -258,6 +172,7 @@ static void close_links(struct cf_network *network)
 
 const struct cf_transport cf_ib_transport = {
     .name = "ib",
+    .on_demand = &cf_ib_on_demand,
     .probe = probe,
     .open = open_links,
     .close = close_links,

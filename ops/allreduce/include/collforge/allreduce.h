@@ -14,6 +14,11 @@ extern "C" {
 cf_status cf_allreduce(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,
                        cf_redop redop, cf_memory memory, cf_stream stream);
 
+/* The same for the sum of each rank's `send` times that rank's factor. */
+cf_status cf_allreduce_premul(cf_comm *comm, const void *send, void *recv, size_t count,
+                              cf_dtype dtype, const cf_factor *factor, cf_memory memory,
+                              cf_stream stream);
+
 #ifdef __cplusplus
 }
 #endif

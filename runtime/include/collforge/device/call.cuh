@@ -15,6 +15,7 @@ class Call
 
     CF_INLINE explicit Call(const cf_launch &parameters) : launch(parameters)
     {
+        await_stream();
     }
 
     // Takes the next epoch and sends this rank's signature. On false the kernel returns at once.
@@ -31,16 +32,17 @@ class Call
             block.rejected = 0;
             block.incomplete = 0;
             block.staged = 0;
-            block.gate = (halt.low | halt.high) == 0 ? open : find_gate(launch, halt, epoch);
+            block.gate =
+                (halt.low | halt.high) == 0 ? Gate::open : detail::find_gate(launch, halt, epoch);
         }
         if (listener() < CF_FIELDS)
             block.signature[launch.rank][listener()] = field;
         __syncthreads();
-        const int gate = block.gate;
+        const Gate gate = block.gate;
 
-        if (gate == broken)
+        if (gate == Gate::broken)
             return false;
-        if (gate == latched && listener() % CF_FIELDS == CF_FIELD_REFUSAL)
+        if (gate == Gate::latched && listener() % CF_FIELDS == CF_FIELD_REFUSAL)
             field = CF_REFUSAL_LATCHED;
         flag_ = flag_of(epoch);
         if (blockIdx.x == 0 && is_listener() && speaker() != launch.rank)
@@ -52,10 +54,10 @@ class Call
             own->epoch[i] = epoch + 1;
         if ((epoch + 1) % CF_SWEEP_PERIOD == 0)
             sweep(own, epoch);
-        if (gate == open && !launch.agree_only)
+        if (gate == Gate::open && !launch.agree_only)
             return true;
         listen();
-        if (gate == open)
+        if (gate == Gate::open)
             verdict();
         return false;
     }
@@ -190,13 +192,7 @@ class Call
     }
 
   private:
-    // Behind a latched error a call moves no data, but still takes its epoch and is refused to the
-    // peers. So the n-th calls of all ranks always meet, wherever each rank clears its error.
-    enum Gate {
-        open,
-        latched,
-        broken
-    };
+    using Gate = detail::Gate;
 
     uint32_t flag_ = 0;
     bool failed_ = false;
@@ -288,24 +284,6 @@ class Call
 
         return reinterpret_cast<char *>(region.base[speaker()] +
                                         place % (UINT64_C(1) << CF_PLACE_SLOT_SHIFT));
-    }
-
-    static CF_COLD Gate find_gate(const cf_launch &launch, Pair halt, uint64_t epoch)
-    {
-        const uint64_t latched_call = halt.low;
-
-        if (halt.high != 0) {
-            store_relaxed(&launch.report->broken, halt.high);
-            return broken;
-        }
-        // Block 0 of this very call may have latched already.
-        if (latched_call == epoch)
-            return open;
-        if (load_relaxed(&launch.report->cleared) != latched_call)
-            return latched;
-        if (blockIdx.x == 0)
-            store_relaxed(&scratch_of(launch, launch.rank)->latched, 0);
-        return open;
     }
 
     static CF_COLD bool counts_add_up(const cf_launch &launch)

@@ -89,6 +89,22 @@ template <Route route> CF_INLINE void copy_aligned(char *to, const char *from, u
 
 } // namespace detail
 
+// One whole warp copies up to detail::copy_tile bytes, at any alignment.
+template <Route route> CF_INLINE void copy_by_warp(char *to, const char *from, unsigned bytes)
+{
+    if (is_aligned(to, 16) && is_aligned(from, 16) && bytes % 16 == 0)
+        detail::copy_aligned<route>(to, from, bytes);
+    else if (bytes > 0)
+        detail::copy_ragged(to, from, bytes);
+    if (route == Route::from_stage) {
+        const unsigned line = lane() * 128;
+
+        __syncwarp();
+        if (line < bytes)
+            discard_line(from + line);
+    }
+}
+
 // One copy of at most the length given to Tiles::copy. Any alignment; the two do not overlap.
 struct Copy {
     char *to;
@@ -101,10 +117,15 @@ struct Copy {
 class Tiles
 {
   public:
+    // To the first so many warps; the others must not use it.
+    CF_INLINE explicit Tiles(unsigned warps = blockDim.x / warp_size) : warps_(warps)
+    {
+    }
+
     // Calls work(i) on one whole warp for each i below `count`.
     template <typename Work> CF_INLINE void each(unsigned count, Work work)
     {
-        for (; turn_ < count; turn_ += blockDim.x / warp_size)
+        for (; turn_ < count; turn_ += warps_)
             work(turn_);
         turn_ -= count;
     }
@@ -116,21 +137,9 @@ class Tiles
         each(count * ((longest + detail::copy_tile - 1) / detail::copy_tile), [&](unsigned i) {
             const Copy whole = describe(static_cast<int>(i % count));
             const unsigned offset = i / count * detail::copy_tile;
-            const unsigned bytes = clip(whole.bytes, offset, detail::copy_tile);
-            const char *from = whole.from + offset;
-            char *to = whole.to + offset;
 
-            if (is_aligned(to, 16) && is_aligned(from, 16) && bytes % 16 == 0)
-                detail::copy_aligned<route>(to, from, bytes);
-            else if (bytes > 0)
-                detail::copy_ragged(to, from, bytes);
-            if (route == Route::from_stage) {
-                const unsigned line = lane() * 128;
-
-                __syncwarp();
-                if (line < bytes)
-                    discard_line(from + line);
-            }
+            copy_by_warp<route>(whole.to + offset, whole.from + offset,
+                                clip(whole.bytes, offset, detail::copy_tile));
         });
     }
 
@@ -140,6 +149,7 @@ class Tiles
     }
 
   private:
+    unsigned warps_;
     unsigned turn_ = threadIdx.x / warp_size;
 };
 

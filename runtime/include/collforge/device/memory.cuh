@@ -41,6 +41,24 @@ CF_INLINE void fence()
     asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
 
+// The kernel of an op that overlaps may start before the last one in its stream has ended, and
+// touches no memory before this.
+CF_INLINE void await_stream()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets such a kernel start behind this one. The block must have no wait for a peer left, since the
+// next kernel may take the multiprocessors that the peer needs.
+CF_INLINE void admit_next_kernel()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 // Two neighbouring words in one access. Each is whole, but one may be newer than the other.
 struct Pair {
     uint64_t low;

@@ -4,14 +4,52 @@
 
 #include <string.h>
 
+#include <type_traits>
+
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 
 #include <collforge/device/memory.cuh>
 #include <collforge/types.h>
 
 namespace cf
 {
+
+// An 8-bit float. Where the GPU has no instructions for them, those of <cuda_fp8.h> convert in so
+// much code that it must not be inlined for each element.
+template <__nv_fp8_interpretation_t format> struct Float8 {
+    uint8_t bits;
+
+    Float8() = default;
+
+#if __CUDA_ARCH__ >= 890
+    static CF_INLINE uint8_t narrow(float value)
+#else
+    static CF_COLD uint8_t narrow(float value)
+#endif
+    {
+        return __nv_cvt_float_to_fp8(value, __NV_SATFINITE, format);
+    }
+
+    CF_INLINE explicit Float8(float value) : bits(narrow(value))
+    {
+    }
+
+    // e5m2 is the upper half of an f16. e4m3, moved into the same fields, is 256 times too small.
+    CF_INLINE explicit operator float() const
+    {
+        if constexpr (format == __NV_E5M2)
+            return __half2float(__ushort_as_half(bits << 8));
+        else
+            return (bits & 0x7f) == 0x7f ? __int_as_float(INT32_MAX)
+                                         : 256 * __half2float(__ushort_as_half((bits & 0x80) << 8 |
+                                                                               (bits & 0x7f) << 7));
+    }
+};
+
+using E4M3 = Float8<__NV_E4M3>;
+using E5M2 = Float8<__NV_E5M2>;
 
 namespace detail
 {
@@ -36,6 +74,8 @@ template <> struct Element<__half> : HeldAs<float> {
 };
 template <> struct Element<__nv_bfloat16> : HeldAs<float> {
 };
+template <__nv_fp8_interpretation_t format> struct Element<Float8<format>> : HeldAs<float> {
+};
 
 template <typename V> CF_INLINE bool is_nan(V value)
 {
@@ -53,28 +93,32 @@ template <typename T, typename Packed> class Accumulator
 
     Value value[count] = {};
 
-    // Takes the ranks' elements in rank order.
+    // Takes the ranks' elements in rank order. CF_PREMUL_SUM is not for here: see combine.cuh.
     CF_INLINE void take(int rank, int redop, Packed packed)
     {
-        using Ring = typename detail::Element<T>::Ring;
-
         if (rank == 0)
             combine(packed, [](Value, Value b) { return b; });
-        else if (redop == CF_SUM || redop == CF_AVG)
-            combine(packed, [](Value a, Value b) { return Value(Ring(a) + Ring(b)); });
-        else if (redop == CF_PROD)
-            combine(packed, [](Value a, Value b) { return Value(Ring(a) * Ring(b)); });
-        else if (redop == CF_MIN)
-            combine(packed, [](Value a, Value b) { return b < a || detail::is_nan(b) ? b : a; });
         else
-            combine(packed, [](Value a, Value b) { return b > a || detail::is_nan(b) ? b : a; });
+            with_function(redop, [&](auto function) { combine(packed, function); });
+    }
+
+    // The same for the ranks from `first` on, as far as there are any.
+    template <int batch>
+    CF_INLINE void take_batch(int first, int ranks, int redop, const Packed (&packed)[batch])
+    {
+        take(first, redop, packed[0]);
+        with_function(redop, [&](auto function) {
+#pragma unroll
+            for (int k = 1; k < batch && first + k < ranks; k++)
+                combine(packed[k], function);
+        });
     }
 
     CF_INLINE void divide(int ranks)
     {
 #pragma unroll
         for (Value &sum : value) {
-            if constexpr (sizeof(T) == 1)
+            if constexpr (sizeof(T) == 1 && std::is_integral_v<T>)
                 sum = Value(T(sum)); // NOLINT(bugprone-signed-char-misuse): it is a number
             sum /= Value(ranks);
         }
@@ -95,6 +139,20 @@ template <typename T, typename Packed> class Accumulator
     }
 
   private:
+    template <typename Use> static CF_INLINE void with_function(int redop, Use use)
+    {
+        using Ring = typename detail::Element<T>::Ring;
+
+        if (redop == CF_SUM || redop == CF_AVG)
+            use([](Value a, Value b) { return Value(Ring(a) + Ring(b)); });
+        else if (redop == CF_PROD)
+            use([](Value a, Value b) { return Value(Ring(a) * Ring(b)); });
+        else if (redop == CF_MIN)
+            use([](Value a, Value b) { return b < a || detail::is_nan(b) ? b : a; });
+        else
+            use([](Value a, Value b) { return b > a || detail::is_nan(b) ? b : a; });
+    }
+
     template <typename Function> CF_INLINE void combine(Packed packed, Function function)
     {
         T element[count];

@@ -4,7 +4,7 @@
 #ifndef COLLFORGE_DEVICE_RELAY_CUH
 #define COLLFORGE_DEVICE_RELAY_CUH
 
-#include <collforge/device/op.cuh>
+#include <collforge/device/combine.cuh>
 #include <collforge/device/spread.cuh>
 #include <collforge/relay.h>
 
@@ -13,93 +13,6 @@ namespace cf
 
 namespace detail
 {
-
-template <typename V> CF_INLINE V canonical(V value)
-{
-    return value;
-}
-
-CF_INLINE float canonical(float value)
-{
-    return is_nan(value) ? __int_as_float(INT32_MAX) : value;
-}
-
-CF_INLINE double canonical(double value)
-{
-    return is_nan(value) ? __longlong_as_double(INT64_MAX) : value;
-}
-
-template <typename From, typename To> CF_COLD void combine(const cf_combine &command)
-{
-    constexpr unsigned count = 16 / sizeof(From);
-    constexpr unsigned stores = (count * sizeof(To) + 15) / 16;
-    constexpr uint64_t step = count;
-
-    for (uint64_t at = threadIdx.x * step; at < command.count; at += blockDim.x * step) {
-        const unsigned valid = clip(command.count, at, count);
-        auto total =
-            reduce16<From>(command.sources, command.redop, valid * sizeof(From), [&](int source) {
-                return (source == command.own_index
-                            ? static_cast<const char *>(command.own)
-                            : static_cast<const char *>(command.first) + source * command.stride) +
-                       at * sizeof(From);
-            });
-        To element[count];
-        uint4 packed[stores] = {};
-
-        if (command.redop == CF_AVG)
-            total.divide(command.divisor);
-#pragma unroll
-        for (unsigned i = 0; i < count; i++)
-            element[i] = To(canonical(total.value[i]));
-        memcpy(packed, static_cast<const void *>(element), sizeof element);
-        char *to = static_cast<char *>(command.to) + at * sizeof(To);
-
-        if constexpr (sizeof element == 8) {
-            store_word(to, valid * sizeof(To), 0, {packed[0].x, packed[0].y});
-        } else {
-#pragma unroll
-            for (unsigned i = 0; i < stores; i++)
-                store16(to + i * 16ULL, packed[i], clip(valid * sizeof(To), i * 16ULL, 16));
-        }
-    }
-}
-
-template <typename Half> CF_INLINE void combine_halves(const cf_combine &command)
-{
-    if (command.from_type == CF_F32)
-        combine<float, Half>(command);
-    else if (command.to_type == CF_F32)
-        combine<Half, float>(command);
-    else
-        combine<Half, Half>(command);
-}
-
-CF_INLINE void combine_any(const cf_combine &command)
-{
-    switch (command.from_type == CF_F32 ? command.to_type : command.from_type) {
-    case CF_I8:
-        return combine<int8_t, int8_t>(command);
-    case CF_U8:
-        return combine<uint8_t, uint8_t>(command);
-    case CF_I32:
-        return combine<int32_t, int32_t>(command);
-    case CF_U32:
-        return combine<uint32_t, uint32_t>(command);
-    case CF_I64:
-        return combine<int64_t, int64_t>(command);
-    case CF_U64:
-        return combine<uint64_t, uint64_t>(command);
-    case CF_F16:
-        return combine_halves<__half>(command);
-    case CF_BF16:
-        return combine_halves<__nv_bfloat16>(command);
-    case CF_F32:
-        return combine<float, float>(command);
-    default:
-        return combine<double, double>(command);
-    }
-}
 
 CF_INLINE void copy_strided(const cf_combine &command)
 {
@@ -177,7 +90,7 @@ template <bool reduces> CF_INLINE void relay(const cf_relay_launch &launch)
                                        static_cast<const char *>(command.first),
                                        static_cast<unsigned>(command.count)});
         else if constexpr (reduces)
-            detail::combine_any(command);
+            combine<true>(command);
         __syncthreads();
         if (threadIdx.x == 0)
             store_release(done, number);

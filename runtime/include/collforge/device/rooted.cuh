@@ -6,6 +6,7 @@
 #ifndef COLLFORGE_DEVICE_ROOTED_CUH
 #define COLLFORGE_DEVICE_ROOTED_CUH
 
+#include <collforge/device/heralds.cuh>
 #include <collforge/device/op.cuh>
 #include <collforge/device/spread.cuh>
 
@@ -45,7 +46,7 @@ template <Flow flow, bool general = false> class Rooted
             if (rank_of(i) != launch_.root)
                 put_flagged(call_, partner(rank_of(i)), i % per_rank,
                             i == words.first ? first : load(i));
-        agree_and_receive(
+        agree_and_receive<true>(
             call_, is_root() || !is_sender() ? count : 0,
             [&](unsigned i) {
                 const int peer = partner(rank_of(i));
@@ -65,29 +66,25 @@ template <Flow flow, bool general = false> class Rooted
 
     CF_INLINE void pipeline()
     {
+        Heralds heralds(call_);
+
         if (!call_.begin())
             return;
         const bool early = is_sender() && !(allows_direct() && call_.may_be_direct());
 
-        if (early)
+        if (early && is_worker())
             push(0);
         if (!call_.agree())
             return;
         if (allows_direct() && call_.is_direct()) {
+            tiles_ = Tiles();
             copy_directly();
             barrier(call_, 0, partners(0));
-            return;
-        }
-        for (unsigned step = 0; longest(step) > 0; step++) {
-            if (is_sender() && (step > 0 || !early))
-                push(step);
-            arrive(call_, step, partners(step));
-            if (is_root())
-                copy_piece(target(launch_.root), source(launch_.root), step);
-            if (!wait(call_, step, partners(step)))
-                return;
-            if (!is_sender())
-                pull(step);
+        } else if (is_worker()) {
+            work(early);
+        } else {
+            heralds.serve([&](unsigned step) { return longest(step) > 0; },
+                          [&](unsigned step) { return partners(step); });
         }
     }
 
@@ -95,7 +92,31 @@ template <Flow flow, bool general = false> class Rooted
     Call call_;
     const cf_launch &launch_;
     const cf_parts *parts_;
-    Tiles tiles_;
+    Tiles tiles_ = general ? Tiles() : Heralds::tiles();
+
+    // Strided copies take the whole block, so the general form has no heralds.
+    static CF_INLINE bool is_worker()
+    {
+        return general || Heralds::is_worker();
+    }
+
+    CF_INLINE void work(bool has_pushed)
+    {
+        for (unsigned step = 0; longest(step) > 0; step++) {
+            if (is_sender() && (step > 0 || !has_pushed))
+                push(step);
+            if constexpr (general)
+                arrive(call_, step, partners(step));
+            else
+                Heralds::arrive(step);
+            if (is_root())
+                copy_piece(target(launch_.root), source(launch_.root), step);
+            if (!(general ? wait(call_, step, partners(step)) : Heralds::wait(step)))
+                return;
+            if (!is_sender())
+                pull(step);
+        }
+    }
 
     CF_INLINE bool is_root() const
     {

@@ -21,11 +21,13 @@ CF_INLINE char *piece_at(const cf_launch &launch, int owner, unsigned index)
 
 } // namespace detail
 
-// Where `sender` leaves its piece of a step for `owner`. It is reused two steps later. Step 0 may
-// be written before the verdict: even steps lie apart from all that the previous call uses.
-CF_INLINE char *stage(const Call &call, int owner, unsigned step, int sender)
+// Where `sender` leaves its piece of a step for `owner`. It is reused `depth` steps later, 2 or 3.
+// Step 0 may be written before the verdict, as it lies apart from all that the previous call may
+// still use. For that, a call with a depth of 3 must not end before its peers have read their
+// stages.
+CF_INLINE char *stage(const Call &call, int owner, unsigned step, int sender, unsigned depth = 2)
 {
-    const unsigned stage = step % 2 == 1 ? 1 : 2 * call.parity();
+    const unsigned stage = call.parity() ? CF_STAGES - 1 - step % depth : step % depth;
 
     return detail::piece_at(call.launch, owner, stage * call.launch.ranks + sender);
 }
@@ -48,6 +50,25 @@ CF_INLINE bool talks_to(const cf_launch &launch, unsigned peers, int &peer)
     return peer < launch.ranks && peer != launch.rank && (peers >> peer & 1);
 }
 
+CF_INLINE void tell_step(const Call &call, int peer, unsigned step)
+{
+    store_release(&call.mailbox(peer)->step[blockIdx.x][call.launch.rank], call.flagged(step));
+}
+
+CF_INLINE void hear_step(Call &call, int peer, unsigned step)
+{
+    const uint64_t *theirs = &call.mailbox(call.launch.rank)->step[blockIdx.x][peer];
+    Patience patience;
+    uint64_t word = 0;
+
+    // An acquire empties the multiprocessor's cache, so only the last look is one.
+    do
+        word = load_relaxed(theirs);
+    while (!(call.is_current(word) && static_cast<uint32_t>(word) >= step) &&
+           call.keep_waiting(patience, peer));
+    load_acquire(theirs);
+}
+
 } // namespace detail
 
 // The whole block calls these, with `step` rising from 0 within a call. `peers` is a bit mask.
@@ -59,7 +80,7 @@ CF_INLINE void arrive(const Call &call, unsigned step, unsigned peers = all_rank
 
     __syncthreads();
     if (detail::talks_to(call.launch, peers, peer))
-        store_release(&call.mailbox(peer)->step[blockIdx.x][call.launch.rank], call.flagged(step));
+        detail::tell_step(call, peer, step);
 }
 
 // Waits until the peers have arrived at the step. On false the kernel returns at once.
@@ -67,18 +88,8 @@ CF_INLINE bool wait(Call &call, unsigned step, unsigned peers = all_ranks)
 {
     int peer = 0;
 
-    if (detail::talks_to(call.launch, peers, peer)) {
-        const uint64_t *theirs = &call.mailbox(call.launch.rank)->step[blockIdx.x][peer];
-        Patience patience;
-        uint64_t word = 0;
-
-        // An acquire empties the multiprocessor's cache, so only the last look is one.
-        do
-            word = load_relaxed(theirs);
-        while (!(call.is_current(word) && static_cast<uint32_t>(word) >= step) &&
-               call.keep_waiting(patience, peer));
-        load_acquire(theirs);
-    }
+    if (detail::talks_to(call.launch, peers, peer))
+        detail::hear_step(call, peer, step);
     return !__syncthreads_or(call.failed());
 }
 

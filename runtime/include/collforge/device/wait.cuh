@@ -17,15 +17,24 @@ CF_INLINE cf_scratch *scratch_of(const cf_launch &launch, int rank)
 namespace detail
 {
 
+// Behind a latched error a call moves no data, but is still counted, and refused to the peers. So
+// the n-th calls of all ranks always meet, wherever each rank clears its error.
+enum class Gate {
+    open,
+    latched,
+    broken
+};
+
 // What a block knows of its call.
 struct BlockState {
     uint64_t epoch;
     uint64_t signature[CF_MAX_RANKS][CF_FIELDS];
     char *buffer[2][CF_MAX_RANKS]; // each rank's send and recv, where they are shared
-    int gate;                      // a Call::Gate
-    volatile int rejected;         // the signatures differ, or a rank refuses
-    volatile int incomplete;       // a signature never came
-    volatile int staged;           // some buffer is out of some rank's reach
+    Gate gate;
+    int disputed;            // a leg of this pairwise call has been latched
+    volatile int rejected;   // the signatures differ, or a rank refuses
+    volatile int incomplete; // a signature never came
+    volatile int staged;     // some buffer is out of some rank's reach
 };
 
 CF_INLINE BlockState &block_state()
@@ -39,6 +48,25 @@ CF_INLINE uint64_t now_ns()
     uint64_t now = 0;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
     return now;
+}
+
+// `halt` holds the words `latched` and `broken` of this rank's scratch, of which one is not 0.
+CF_COLD Gate find_gate(const cf_launch &launch, Pair halt, uint64_t call)
+{
+    const uint64_t latched_call = halt.low;
+
+    if (halt.high != 0) {
+        store_relaxed(&launch.report->broken, halt.high);
+        return Gate::broken;
+    }
+    // Block 0 of this very call may have latched already.
+    if (latched_call == call)
+        return Gate::open;
+    if (load_relaxed(&launch.report->cleared) != latched_call)
+        return Gate::latched;
+    if (blockIdx.x == 0)
+        store_relaxed(&scratch_of(launch, launch.rank)->latched, 0);
+    return Gate::open;
 }
 
 // Returns when the wait began, to be passed in again, or 0 if it must end.
