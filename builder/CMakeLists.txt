@@ -15,7 +15,7 @@ add_library(cf_builder STATIC
     release/paths.c release/platform.c release/settle.c release/symbols.c release/targets.c
     report/json.c report/report.c report/text.c
     toolchain/cache.c toolchain/cross.c toolchain/host.c toolchain/jobs.c toolchain/toolkit.c
-    toolchain/verbs.c
+    toolchain/mpi.c toolchain/verbs.c
     util/arena.c util/file.c util/json.c util/note.c util/process.c util/screen.c)
 target_link_libraries(cf_builder PUBLIC cf_base cf_generated_headers ${CMAKE_DL_LIBS})
 

@@ -73,7 +73,7 @@ static cf_status run_command(struct cf_arena *arena, const struct command *comma
     if (status == CF_OK && context.options.help) {
         printf("usage: collforge %s [FLAGS] %s\n\n%s.\n\n", command->name, command->operand,
                command->summary ? command->summary : "For Collforge's CMake files only");
-        cf_options_print_help(arena, command->flags);
+        cf_options_print_help(arena, command->name, command->flags);
         return CF_OK;
     }
     if (status == CF_OK)
@@ -118,8 +118,11 @@ int cf_cli_main(const char *const *argv)
     cf_arena_free(&arena);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == CF_OK)
         status = cf_fail_errno("cannot write the result");
-    if (status != CF_OK)
+    if (status != CF_OK) {
+        /* After a signal no tool runs, which its caller may have blamed on the tool. */
+        (void)cf_signals_check();
         cf_log(CF_LOG_ERROR, "%s", cf_last_error());
+    }
     cf_signals_resend();
     if (status == CF_OK)
         return 0;

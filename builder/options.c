@@ -30,12 +30,12 @@ static const struct flag {
     {"--ib", LIST, "on,off", FIELD(ib), "build with InfiniBand, without, or both (both)"},
     {"--cpu", LIST, "CPU,...", FIELD(cpu), "x86_64, aarch64; the default is this machine's"},
     {"--package", LIST, "FORMAT,...", FIELD(package), "wheel, rpm, deb, tgz, or none (all four)"},
-    {"--mpi", SINGLE, "MPICC", FIELD(mpi), "the MPI adapter; not in this version"},
+    {"--mpi", SINGLE, "MPICC", FIELD(mpi), "also package the adapter for this mpicc's MPI"},
     {"--release", SINGLE, "N", FIELD(release), "the package release (1)"},
     {"--build-dir", SINGLE, "DIR", FIELD(build_dir), "where to work (build)"},
     {"--out", SINGLE, "DIR", FIELD(out), "where the results go (dist)"},
     {"-j", SINGLE, "N", FIELD(jobs), "steps at once (as many as cores and memory allow)"},
-    {"--gpu", SINGLE, "CC", FIELD(gpu), "judge for a GPU of this compute capability"},
+    {"--gpu", SINGLE, "CC|NAME", FIELD(gpu), "judge for this GPU, as in 9.0 or H100"},
     {"--driver", SINGLE, "VERSION", FIELD(driver), "judge for this driver version"},
     {"--min-cc", SINGLE, "CC", FIELD(min_cc), "the oldest compute capability to support (7.0)"},
     {"--strict", SWITCH, "", FIELD(strict), "fail where a target would be dropped"},
@@ -43,6 +43,16 @@ static const struct flag {
     {"--dry-run", SWITCH, "", FIELD(dry_run), "show the plan and change nothing"},
     {"--json", SWITCH, "", FIELD(json), "write the result as JSON"},
     {"--help", SWITCH, "", FIELD(help), "show this help"},
+};
+
+/* Where a flag means something else to one command. */
+static const struct {
+    const char *command;
+    const char *flag;
+    const char *help;
+} other_help[] = {
+    {"check", "--ops", "the folders of outside ops, to check their exports"},
+    {"check", "--build-dir", "the build folder, whose paths no package may hold"},
 };
 
 static struct cf_strings accepted_names(struct cf_arena *arena, const char *accepted)
@@ -130,14 +140,23 @@ cf_status cf_options_parse(struct cf_arena *arena, const char *accepted, const c
     return status;
 }
 
-void cf_options_print_help(struct cf_arena *arena, const char *accepted)
+static const char *help_for(const char *command, const struct flag *flag)
+{
+    for (size_t i = 0; i < CF_COUNT_OF(other_help); i++)
+        if (strcmp(other_help[i].command, command) == 0 &&
+            strcmp(other_help[i].flag, flag->name) == 0)
+            return other_help[i].help;
+    return flag->help;
+}
+
+void cf_options_print_help(struct cf_arena *arena, const char *command, const char *accepted)
 {
     struct cf_strings names = accepted_names(arena, accepted);
 
     for (size_t i = 0; i < CF_COUNT_OF(flags); i++)
         if (cf_strings_contain(&names, flags[i].name))
             printf("  %-22s %s\n", cf_format(arena, "%s %s", flags[i].name, flags[i].value),
-                   flags[i].help);
+                   help_for(command, &flags[i]));
 }
 
 cf_status cf_option_number(const char *flag, const char *text, unsigned most, unsigned *number)

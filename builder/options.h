@@ -9,7 +9,7 @@ cf_status cf_options_parse(struct cf_arena *arena, const char *accepted, const c
                            struct cf_options *options);
 
 /* Writes a line of help for each of those flags to stdout. */
-void cf_options_print_help(struct cf_arena *arena, const char *accepted);
+void cf_options_print_help(struct cf_arena *arena, const char *command, const char *accepted);
 
 /* Reads a flag's value as a number from 1 to `most`, leaving `number` alone if `text` is NULL. */
 cf_status cf_option_number(const char *flag, const char *text, unsigned most, unsigned *number);

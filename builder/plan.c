@@ -15,11 +15,38 @@ static const char *why_skipped(struct cf_arena *arena, const struct cf_selection
                      cf_strings_join(arena, &reasons, "; "));
 }
 
-static void plan_op(struct cf_arena *arena, const struct cf_build_plan *plan,
-                    const struct cf_op_choice *op, struct cf_op_plan *result)
+static bool same_limits(const struct cf_op_limits *a, const struct cf_op_limits *b)
 {
-    const struct cf_filter filter = {plan->toolkit.version, &plan->toolkit.cubins, op->spec.name,
-                                     op->spec.limits};
+    return a->min_cc == b->min_cc && a->max_cc == b->max_cc && a->min_cuda == b->min_cuda &&
+           a->needs_a == b->needs_a;
+}
+
+/* Fills in `alike`, and returns how a reason names those ops. */
+static const char *find_alike(struct cf_arena *arena, const struct cf_op_set *ops,
+                              struct cf_op_plan *result)
+{
+    struct cf_strings names = {0};
+    size_t wanted = 0;
+
+    for (size_t i = 0; i < ops->count; i++) {
+        const struct cf_op_choice *other = &ops->items[i];
+
+        wanted += other->wanted;
+        if (other->wanted && same_limits(&other->spec.limits, &result->op->spec.limits))
+            cf_strings_add(arena, &names, other->spec.name);
+    }
+    result->alike = cf_strings_join(arena, &names, ", ");
+    if (names.count == 1)
+        return result->alike;
+    return names.count == wanted ? "each op" : cf_format(arena, "each of %s", result->alike);
+}
+
+static void plan_op(struct cf_arena *arena, const struct cf_build_plan *plan,
+                    const struct cf_op_set *ops, const struct cf_op_choice *op,
+                    struct cf_op_plan *result)
+{
+    struct cf_filter filter = {plan->toolkit.version, &plan->toolkit.cubins, op->spec.name,
+                               op->spec.limits};
 
     result->op = op;
     if (!op->wanted) {
@@ -29,6 +56,8 @@ static void plan_op(struct cf_arena *arena, const struct cf_build_plan *plan,
     cf_filter_apply(arena, &filter, &plan->wanted, &result->selection);
     if (result->selection.kept.count == 0)
         result->skip_reason = why_skipped(arena, &result->selection);
+    filter.op_name = find_alike(arena, ops, result);
+    cf_filter_apply(arena, &filter, &plan->wanted, &result->told);
 }
 
 cf_status cf_build_plan_make(const struct cf_context *context, const struct cf_toolkit *toolkit,
@@ -52,7 +81,7 @@ cf_status cf_build_plan_make(const struct cf_context *context, const struct cf_t
         return status;
     cf_filter_apply(arena, &filter, &plan->wanted, &plan->selection);
     for (size_t i = 0; i < ops->count; i++)
-        plan_op(arena, plan, &ops->items[i], &plan->ops[i]);
+        plan_op(arena, plan, ops, &ops->items[i], &plan->ops[i]);
     return CF_OK;
 }
 
@@ -67,19 +96,22 @@ const char *cf_build_plan_source(struct cf_arena *arena, const struct cf_build_p
 }
 
 /* Several ops often lose the same target for the same reason; `said` keeps that to one note. */
+static void note_once(struct cf_arena *arena, const char *note, struct cf_strings *said)
+{
+    if (!cf_strings_contain(said, note)) {
+        cf_note("%s", note);
+        cf_strings_add(arena, said, note);
+    }
+}
+
 static bool note_changes(struct cf_arena *arena, const struct cf_selection *selection,
                          const char *origin, struct cf_strings *said)
 {
     bool dropped = false;
 
     for (size_t i = 0; i < selection->change_count; i++) {
-        const char *note = cf_change_describe(arena, &selection->changes[i], origin);
-
         dropped |= selection->changes[i].dropped;
-        if (!cf_strings_contain(said, note)) {
-            cf_note("%s", note);
-            cf_strings_add(arena, said, note);
-        }
+        note_once(arena, cf_change_describe(arena, &selection->changes[i], origin), said);
     }
     return dropped;
 }
@@ -87,6 +119,7 @@ static bool note_changes(struct cf_arena *arena, const struct cf_selection *sele
 cf_status cf_build_plan_check_left(struct cf_arena *arena, const struct cf_build_plan *plan)
 {
     size_t built = plan->op_count == 0 ? plan->selection.kept.count : 0;
+    struct cf_strings said = {0};
 
     for (size_t i = 0; i < plan->op_count; i++) {
         const struct cf_op_plan *op = &plan->ops[i];
@@ -95,7 +128,9 @@ cf_status cf_build_plan_check_left(struct cf_arena *arena, const struct cf_build
             return cf_fail(CF_ERROR_UNSUPPORTED, "cannot build %s: %s", op->op->spec.name,
                            op->skip_reason);
         if (op->skip_reason && op->op->wanted)
-            cf_note("skipped %s: %s", op->op->spec.name, op->skip_reason);
+            note_once(arena,
+                      cf_format(arena, "skipped %s: %s", op->alike, why_skipped(arena, &op->told)),
+                      &said);
         built += !op->skip_reason;
     }
     if (built == 0)
@@ -117,7 +152,7 @@ cf_status cf_build_plan_accept(const struct cf_context *context, const struct cf
     if (plan->op_count == 0)
         dropped = note_changes(arena, &plan->selection, origin, &said);
     for (size_t i = 0; i < plan->op_count; i++)
-        dropped |= note_changes(arena, &plan->ops[i].selection, origin, &said);
+        dropped |= note_changes(arena, &plan->ops[i].told, origin, &said);
 
     cf_status status = cf_build_plan_check_left(arena, plan);
 

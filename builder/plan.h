@@ -10,7 +10,9 @@
 struct cf_op_plan {
     const struct cf_op_choice *op;
     struct cf_selection selection;
-    const char *skip_reason; /* NULL if it is built */
+    const char *skip_reason;  /* NULL if it is built */
+    const char *alike;        /* the names of all wanted ops with its limits, its own too */
+    struct cf_selection told; /* `selection`, with reasons that speak for all of those */
 };
 
 struct cf_build_plan {

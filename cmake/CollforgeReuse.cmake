@@ -21,16 +21,35 @@ function(cf_source_scope source result)
     endif()
 endfunction()
 
-# The linker gets borrowed objects on one side of the target's own. Sorting the sources by scope in
-# every build keeps their order, so a variant has the same bytes whether it is built alone or not.
+# The narrowest scope of any of them.
+function(cf_sources_scope folder sources result)
+    set(found "")
+    foreach(source IN LISTS sources)
+        cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${folder}" NORMALIZE)
+        cf_source_scope("${source}" scope)
+        list(APPEND found ${scope})
+    endforeach()
+    foreach(scope IN ITEMS CPU TOOLKIT VARIANT)
+        if(scope IN_LIST found)
+            set(${result} ${scope} PARENT_SCOPE)
+        endif()
+    endforeach()
+endfunction()
+
+# A variant must have the same bytes whether it is built alone or not, and so the same order of
+# objects. An archive therefore borrows all or none. The linker gets an object library's borrowed
+# objects ahead of its own, so its sources are sorted by scope in every build.
 function(cf_reuse_objects target)
     get_target_property(type ${target} TYPE)
     get_target_property(folder ${target} SOURCE_DIR)
     get_target_property(sources ${target} SOURCES)
     file(RELATIVE_PATH place "${PROJECT_SOURCE_DIR}" "${folder}")
+    cf_sources_scope("${folder}" "${sources}" scope)
     foreach(source IN LISTS sources)
         cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${folder}" NORMALIZE)
-        cf_source_scope("${source}" scope)
+        if(type STREQUAL OBJECT_LIBRARY)
+            cf_source_scope("${source}" scope)
+        endif()
         if(COLLFORGE_REUSE_${scope})
             file(RELATIVE_PATH name "${folder}" "${source}")
             string(REPLACE "../" "__/" name "${name}")
@@ -49,8 +68,7 @@ function(cf_reuse_objects target)
             set_property(TARGET ${target} APPEND PROPERTY INTERFACE_SOURCES "$<${direct}:${object}>")
         endforeach()
     else()
-        set_property(TARGET ${target} PROPERTY SOURCES
-            ${own_VARIANT} ${own_TOOLKIT} ${own_CPU} ${borrowed_TOOLKIT} ${borrowed_CPU})
+        set_property(TARGET ${target} PROPERTY SOURCES ${own_${scope}} ${borrowed_${scope}})
         set_property(TARGET ${target} PROPERTY LINKER_LANGUAGE C)
     endif()
 endfunction()

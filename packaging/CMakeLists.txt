@@ -6,7 +6,7 @@ set(CF_PACKAGE_FOLDER ${CF_VARIANT})
 set(CF_PACKAGE_DATA collforge)
 set(CF_PACKAGE_COMPONENT runtime)
 cf_describe_collforge()
-set(CF_PACKAGE_DETAILS "Collforge runs allreduce, scatter and gather on GPU and host memory, within a
+set(CF_PACKAGE_DETAILS "Collforge runs collectives such as allreduce on GPU and host memory, within a
 node and between nodes. It opens the node's own NVIDIA driver at run time.")
 set(CF_PACKAGE_AFTER_INSTALL "${CMAKE_CURRENT_BINARY_DIR}/postinst")
 set(CF_PACKAGE_BEFORE_REMOVAL "${CMAKE_CURRENT_BINARY_DIR}/prerm")

@@ -5,6 +5,8 @@ string(TOUPPER ${CF_PACKAGE_COMPONENT} main)
 set(full_version ${CF_PACKAGE_VERSION}-${CF_PACKAGE_RELEASE})
 # Both runtimes of a CUDA major provide this name, and an outside op asks for it.
 set(any_runtime collforge-cu${CF_PACKAGE_CUDA_MAJOR})
+# All runtimes provide this one, for the MPI adapter.
+set(any_variant collforge-runtime)
 set(devel_summary "Headers, CMake and pkg-config files for ${CF_PACKAGE_NAME}")
 set(devel_details "What it takes to build programs and ops against this variant of Collforge,
 the runtime for GPU collectives.")
@@ -43,8 +45,12 @@ macro(cf_configure_deb)
         set(CPACK_DEBIAN_BUILDER_PACKAGE_RECOMMENDS "binutils, cmake, g++, gcc, ninja-build")
     elseif(CF_PACKAGE_OP)
         set(CPACK_DEBIAN_${main}_PACKAGE_DEPENDS "${any_runtime} (>= ${CF_PACKAGE_RUNTIME_VERSION})")
+    elseif(CF_PACKAGE_MPI)
+        string(JOIN ", " CPACK_DEBIAN_${main}_PACKAGE_DEPENDS
+            "${any_variant} (>= ${CF_PACKAGE_VERSION})" ${CF_PACKAGE_MPI_DEB})
     else()
-        set(CPACK_DEBIAN_${main}_PACKAGE_PROVIDES "${any_runtime} (= ${full_version})")
+        set(CPACK_DEBIAN_${main}_PACKAGE_PROVIDES
+            "${any_runtime} (= ${full_version}), ${any_variant} (= ${full_version})")
         set(CPACK_DEBIAN_${main}_PACKAGE_CONTROL_EXTRA
             "${CF_PACKAGE_AFTER_INSTALL}" "${CF_PACKAGE_BEFORE_REMOVAL}")
         set(CPACK_DEBIAN_DEVEL_PACKAGE_NAME ${CF_PACKAGE_NAME}-dev)
@@ -98,8 +104,15 @@ macro(cf_configure_rpm)
             "\nRecommends: binutils, cmake, gcc, gcc-c++, ninja-build")
     elseif(CF_PACKAGE_OP)
         set(CPACK_RPM_${main}_PACKAGE_REQUIRES "${any_runtime} >= ${CF_PACKAGE_RUNTIME_VERSION}")
+    elseif(CF_PACKAGE_MPI)
+        # Distributions provide an MPI's soname in a form of their own, and a site's build not at all.
+        string(REPLACE "exclude ^(libcollforge|/" "exclude ^(libcollforge|libmpi|/"
+            CPACK_RPM_SPEC_MORE_DEFINE "${CPACK_RPM_SPEC_MORE_DEFINE}")
+        string(JOIN ", " CPACK_RPM_${main}_PACKAGE_REQUIRES
+            "${any_variant} >= ${CF_PACKAGE_VERSION}" ${CF_PACKAGE_MPI_RPM})
     else()
-        set(CPACK_RPM_${main}_PACKAGE_PROVIDES "${any_runtime} = ${full_version}")
+        set(CPACK_RPM_${main}_PACKAGE_PROVIDES
+            "${any_runtime} = ${full_version}, ${any_variant} = ${full_version}")
         set(CPACK_RPM_${main}_POST_INSTALL_SCRIPT_FILE "${CF_PACKAGE_AFTER_INSTALL}")
         set(CPACK_RPM_${main}_PRE_UNINSTALL_SCRIPT_FILE "${CF_PACKAGE_BEFORE_REMOVAL}")
         set(CPACK_RPM_DEVEL_PACKAGE_NAME ${CF_PACKAGE_NAME}-devel)

@@ -8,12 +8,12 @@
 #include "builder/toolchain/cross.h"
 #include "builder/toolchain/jobs.h"
 #include "builder/util/file.h"
+#include "builder/util/note.h"
 #include "builder/util/process.h"
-
-#define NOT_YET "is not available in this version of Collforge"
 
 enum {
     EVERY_FORMAT = (1 << CF_PACKAGE_FORMAT_COUNT) - 1,
+    WHEEL_FORMAT = 1 << 0,
     JOBS_MAX = 4096,
     RELEASE_MAX = 999999999
 };
@@ -31,6 +31,11 @@ bool cf_request_wants_format(const struct cf_request *request, const char *name)
         if (strcmp(cf_package_formats[i].name, name) == 0)
             return request->formats >> i & 1;
     return false;
+}
+
+unsigned cf_request_mpi_formats(const struct cf_request *request)
+{
+    return request->formats & ~(unsigned)WHEEL_FORMAT;
 }
 
 bool cf_plan_has_runtime(const struct cf_build_plan *plan)
@@ -112,8 +117,27 @@ static cf_status read_variant_flags(struct cf_arena *arena, const struct cf_opti
         return status;
     request->with_ib = ib & 1;
     request->without_ib = ib & 2;
-    if (options->mpi)
-        return cf_fail(CF_ERROR_UNSUPPORTED, "--mpi " NOT_YET ": leave it out");
+    return CF_OK;
+}
+
+static cf_status read_mpi(struct cf_arena *arena, const char *name, struct cf_request *request)
+{
+    const struct cf_mpi *mpi = &request->mpi;
+
+    if (!cf_request_mpi_formats(request))
+        return cf_fail(CF_ERROR_ARGUMENT,
+                       "--package is \"%s\", but the adapter of --mpi comes only as rpm, deb and "
+                       "tgz: add one of those",
+                       request->context->options.package);
+    if (cf_mpi_find(arena, name, &request->mpi) != CF_OK)
+        return CF_ERROR_UNSUPPORTED;
+    if (!cf_strings_contain(&request->cpus, mpi->cpu))
+        return cf_fail(CF_ERROR_UNSUPPORTED,
+                       "--mpi is \"%s\", which builds for %s, but the build is for %s: name an "
+                       "mpicc for that CPU, or build the adapter on such a machine",
+                       name, mpi->cpu, cf_strings_join(arena, &request->cpus, " and "));
+    if (request->cpus.count > 1)
+        cf_note("collforge-%s is built only for %s, as %s is", mpi->flavour, mpi->cpu, name);
     return CF_OK;
 }
 
@@ -187,6 +211,18 @@ static void add_variant(struct cf_request *request, const struct cf_build_plan *
     };
 }
 
+static void choose_mpi_variant(struct cf_request *request)
+{
+    for (size_t i = 0; request->mpi.compiler && i < request->variant_count; i++) {
+        struct cf_variant *variant = &request->variants[i];
+
+        variant->mpi =
+            cf_variant_is_built(request, variant) && strcmp(variant->cpu, request->mpi.cpu) == 0;
+        if (variant->mpi)
+            return;
+    }
+}
+
 static cf_status make_plans(struct cf_request *request)
 {
     cf_status status = CF_OK;
@@ -208,6 +244,8 @@ static cf_status make_plans(struct cf_request *request)
                 add_variant(request, plan, request->cpus.items[j], false);
         }
     }
+    if (status == CF_OK)
+        choose_mpi_variant(request);
     return status;
 }
 
@@ -247,6 +285,8 @@ cf_status cf_request_read(const struct cf_context *context, struct cf_request *r
         status = find_toolkits(request, &toolkits);
     if (status == CF_OK)
         status = read_variant_flags(arena, options, request);
+    if (status == CF_OK && options->mpi)
+        status = read_mpi(arena, options->mpi, request);
     if (status == CF_OK)
         status = read_folders(arena, options, request);
     if (status == CF_OK)

@@ -3,6 +3,7 @@
 #define CF_BUILDER_BUILD_REQUEST_H
 
 #include "builder/plan.h"
+#include "builder/toolchain/mpi.h"
 
 struct cf_package_format {
     const char *name;      /* as in --package */
@@ -22,6 +23,7 @@ struct cf_variant {
     const char *cpu;
     bool ib;
     bool outside_ops; /* they work with either variant of a toolkit, so one builds them */
+    bool mpi;         /* the adapter works with any variant, so the first for its CPU builds it */
     const struct cf_build_plan *plan;
 };
 
@@ -36,6 +38,7 @@ struct cf_request {
     bool with_ib; /* which variants of each toolkit are wanted */
     bool without_ib;
     struct cf_strings cpus;
+    struct cf_mpi mpi;
     struct cf_op_set ops;
     struct cf_gpus gpus;
     struct cf_build_plan *plans; /* one for each toolkit */
@@ -51,6 +54,9 @@ cf_status cf_request_read(const struct cf_context *context, struct cf_request *r
 cf_status cf_request_complete(struct cf_request *request, struct cf_build_plan *plan);
 
 bool cf_request_wants_format(const struct cf_request *request, const char *name);
+
+/* The formats of the MPI adapter. It links the site's MPI, which a manylinux wheel may not. */
+unsigned cf_request_mpi_formats(const struct cf_request *request);
 
 /* Whether a built-in op is built, which is when the runtime is packaged. */
 bool cf_plan_has_runtime(const struct cf_build_plan *plan);

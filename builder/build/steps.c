@@ -193,6 +193,16 @@ static void order_builder(const struct build *build, const struct cf_variant *va
                         "tgz");
 }
 
+static void order_mpi(const struct build *build, const char *folder)
+{
+    const char *config =
+        cf_format(build->arena, "%s/CPackMpiConfig-%s.cmake", folder, build->request->mpi.flavour);
+
+    for (size_t i = 0; i < CF_PACKAGE_FORMAT_COUNT; i++)
+        if (cf_request_mpi_formats(build->request) >> i & 1)
+            cf_packer_order(build->packer, config, cf_package_formats[i].name);
+}
+
 static cf_status check_and_order(const struct build *build, const struct cf_variant *variant,
                                  const char *folder)
 {
@@ -218,6 +228,8 @@ static cf_status check_and_order(const struct build *build, const struct cf_vari
         cf_packer_order(build->packer, cf_path_join(arena, folder, "CPackConfig.cmake"), NULL);
         order_builder(build, variant, folder);
     }
+    if (status == CF_OK && variant->mpi)
+        order_mpi(build, folder);
     return status;
 }
 
@@ -243,18 +255,19 @@ static cf_status build_variant(const struct build *build, const struct cf_varian
     struct cf_arena *arena = build->arena;
     const struct cf_build_plan *plan = variant->plan;
     const char *folder = host_folder(build, variant);
-    const char *const *definitions =
-        CF_ARGV("-DCMAKE_BUILD_TYPE=Release",
-                cf_format(arena, "-DCOLLFORGE_USE_IB=%s", variant->ib ? "ON" : "OFF"),
-                cf_format(arena, "-DCOLLFORGE_VERBS_INCLUDE_DIR=%s",
-                          variant->ib ? build->tools->verbs.folder : ""),
-                cf_format(arena, "-DCOLLFORGE_OUTSIDE_OPS=%s", variant->outside_ops ? "ON" : "OFF"),
-                cf_format(arena, "-DCOLLFORGE_CPU=%s",
-                          build->request->context->options.cpu ? variant->cpu : ""),
-                cf_format(arena, "-DCOLLFORGE_REUSE_CPU=%s", lender(build, variant, false)),
-                cf_format(arena, "-DCOLLFORGE_REUSE_TOOLKIT=%s", lender(build, variant, true)),
-                cf_format(arena, "-DCOLLFORGE_RELEASE=%u", build->request->release),
-                cf_format(arena, "-DCOLLFORGE_FATBIN_DIR=%s", device_path(build, plan, "fatbin")));
+    const char *const *definitions = CF_ARGV(
+        "-DCMAKE_BUILD_TYPE=Release",
+        cf_format(arena, "-DCOLLFORGE_USE_IB=%s", variant->ib ? "ON" : "OFF"),
+        cf_format(arena, "-DCOLLFORGE_VERBS_INCLUDE_DIR=%s",
+                  variant->ib ? build->tools->verbs.folder : ""),
+        cf_format(arena, "-DCOLLFORGE_OUTSIDE_OPS=%s", variant->outside_ops ? "ON" : "OFF"),
+        cf_format(arena, "-DCOLLFORGE_MPICC=%s", variant->mpi ? build->request->mpi.compiler : ""),
+        cf_format(arena, "-DCOLLFORGE_CPU=%s",
+                  build->request->context->options.cpu ? variant->cpu : ""),
+        cf_format(arena, "-DCOLLFORGE_REUSE_CPU=%s", lender(build, variant, false)),
+        cf_format(arena, "-DCOLLFORGE_REUSE_TOOLKIT=%s", lender(build, variant, true)),
+        cf_format(arena, "-DCOLLFORGE_RELEASE=%u", build->request->release),
+        cf_format(arena, "-DCOLLFORGE_FATBIN_DIR=%s", device_path(build, plan, "fatbin")));
     struct project project = {
         .source = build->request->source,
         .folder = folder,
@@ -268,6 +281,9 @@ static cf_status build_variant(const struct build *build, const struct cf_varian
         if (!plan->ops[i].skip_reason)
             cf_strings_add(arena, &project.targets,
                            cf_format(arena, "collforge_%s", plan->ops[i].op->spec.name));
+    if (project.targets.count && variant->mpi)
+        cf_strings_add(arena, &project.targets,
+                       cf_format(arena, "collforge-%s", build->request->mpi.flavour));
     cf_progress("host code for %s on %s", variant->name, variant->cpu);
 
     cf_status status = make_project(build, plan, &project);

@@ -175,6 +175,8 @@ static cf_status fetch_missing(const struct cf_request *request, struct cf_tools
         cf_note("%s", cf_last_error());
     }
     find_parts(request, tools);
+    if (cf_signals_check() != CF_OK)
+        return CF_ERROR_ABORTED;
 
     const struct cf_part *part = first_needed(tools);
 

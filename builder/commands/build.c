@@ -10,13 +10,13 @@
 #include "builder/util/file.h"
 #include "builder/util/process.h"
 
-static struct cf_strings format_names(const struct cf_request *request)
+static struct cf_strings format_names(struct cf_arena *arena, unsigned formats)
 {
     struct cf_strings names = {0};
 
     for (size_t i = 0; i < CF_PACKAGE_FORMAT_COUNT; i++)
-        if (request->formats >> i & 1)
-            cf_strings_add(request->context->arena, &names, cf_package_formats[i].name);
+        if (formats >> i & 1)
+            cf_strings_add(arena, &names, cf_package_formats[i].name);
     return names;
 }
 
@@ -62,7 +62,8 @@ static void print_toolkit(FILE *stream, struct cf_arena *arena, const struct cf_
 static void print_plan(FILE *stream, const struct cf_request *request, const struct cf_tools *tools)
 {
     struct cf_arena *arena = request->context->arena;
-    struct cf_strings formats = format_names(request);
+    struct cf_strings formats = format_names(arena, request->formats);
+    struct cf_strings mpi_formats = format_names(arena, cf_request_mpi_formats(request));
 
     for (size_t i = 0; i < request->plan_count; i++)
         print_toolkit(stream, arena, &request->plans[i]);
@@ -76,6 +77,9 @@ static void print_plan(FILE *stream, const struct cf_request *request, const str
             fprintf(stream, "%s for %s, as %s\n", cf_strings_join(arena, &packages, ", "),
                     request->variants[i].cpu, cf_strings_join(arena, &formats, ", "));
     }
+    if (request->mpi.compiler)
+        fprintf(stream, "collforge-%s for %s, as %s\n", request->mpi.flavour, request->mpi.cpu,
+                cf_strings_join(arena, &mpi_formats, ", "));
     for (size_t i = 0; i < tools->missing_count; i++)
         fprintf(stream, "missing: %s\n", tools->missing[i].title);
 }
@@ -87,13 +91,14 @@ static struct cf_strings variant_flags(const struct cf_request *request,
     struct cf_arena *arena = request->context->arena;
     const struct cf_options *options = &request->context->options;
     const struct cf_build_plan *plan = variant->plan;
-    const struct cf_strings formats = format_names(request);
+    const struct cf_strings formats = format_names(arena, request->formats);
     const char *const values[][2] = {
         {"cuda", cf_format(arena, "%u.%u", CF_CUDA_PARTS(plan->toolkit.version))},
         {"ib", variant->ib ? "on" : "off"},
         {"cpu", variant->cpu},
         {"archs", cf_replace(arena, cf_targets_text(arena, &plan->wanted), " ", ",")},
         {"ops", options->ops},
+        {"mpi", variant->mpi ? options->mpi : NULL},
         {"package", formats.count ? cf_strings_join(arena, &formats, ",") : "none"},
         {"release", cf_format(arena, "%u", request->release)},
     };
@@ -117,6 +122,9 @@ static void variants_json(struct cf_json *json, const struct cf_request *request
         struct cf_strings packages = package_names(arena, variant);
         struct cf_strings flags = variant_flags(request, variant);
 
+        if (variant->mpi)
+            cf_strings_add(arena, &packages,
+                           cf_format(arena, "collforge-%s", request->mpi.flavour));
         cf_json_begin_object(json, NULL);
         cf_json_string(json, "name", variant->name);
         cf_json_string(json, "cuda",
@@ -149,7 +157,7 @@ static void print_json(const struct cf_request *request, const struct cf_tools *
                        const struct cf_strings *files)
 {
     struct cf_json json = {.buffer.arena = request->context->arena};
-    struct cf_strings formats = format_names(request);
+    struct cf_strings formats = format_names(json.buffer.arena, request->formats);
     struct cf_strings missing = missing_titles(json.buffer.arena, tools);
 
     cf_json_begin_object(&json, NULL);

@@ -22,6 +22,8 @@ static cf_status start(struct cf_unpacker *unpacker)
     const char *root;
 
     unpacker->cmake = cf_tools_find_cmake(unpacker->context);
+    if (cf_signals_check() != CF_OK)
+        return CF_ERROR_ABORTED;
     if (!unpacker->cmake)
         return cf_fail(CF_ERROR_UNSUPPORTED,
                        "packages are unpacked by CMake 3.25 or newer, and there is none: run "

@@ -61,11 +61,23 @@ static const char *cpu_of_debian(const char *name)
     return name && strcmp(name, "arm64") == 0 ? "aarch64" : name;
 }
 
+/* PEP 600 defines the older tags as other names for its own. */
+static const char *with_new_tags(struct cf_arena *arena, const char *text)
+{
+    static const char *const names[][2] = {{"manylinux1_", "manylinux_2_5_"},
+                                           {"manylinux2010_", "manylinux_2_12_"},
+                                           {"manylinux2014_", "manylinux_2_17_"}};
+
+    for (size_t i = 0; text && i < CF_COUNT_OF(names); i++)
+        text = cf_replace(arena, text, names[i][0], names[i][1]);
+    return text;
+}
+
 /* "manylinux_2_28_x86_64", "linux_x86_64", or several with dots between. */
 static void add_platforms(struct cf_arena *arena, const char *where, const char *text,
                           struct cf_package *package)
 {
-    struct cf_strings tags = cf_strings_split(arena, text, ".");
+    struct cf_strings tags = cf_strings_split(arena, with_new_tags(arena, text), ".");
 
     for (size_t i = 0; i < tags.count; i++) {
         const char *glibc = cf_match(arena, tags.items[i], "^manylinux_([0-9]+_[0-9]+)_");

@@ -180,14 +180,34 @@ static cf_status check_outside_op(const struct cf_subject *subject, const char *
     return status;
 }
 
+/* Without sources there is nothing to hold it against. */
+static cf_status check_adapter(const struct cf_subject *subject, const char *name)
+{
+    const char *source = subject->release->source;
+    struct cf_strings public = {0};
+    cf_status status;
+
+    if (!source)
+        return CF_OK;
+    status = add_public(subject->arena, cf_format(subject->arena, "%s/adapters/%s", source, name),
+                        &public);
+    if (status == CF_OK)
+        check_names(subject, &public);
+    return status;
+}
+
 cf_status cf_rule_exports(const struct cf_subject *subject)
 {
     const char *op = cf_subject_outside_op(subject);
+    const char *adapter =
+        cf_match(subject->arena, cf_path_name(subject->file), "^libcollforge-([a-z]+)\\.so");
 
     if (!subject->is_library)
         return CF_OK;
     if (op)
         return check_outside_op(subject, op);
+    if (adapter)
+        return check_adapter(subject, adapter);
     if (cf_starts_with(cf_path_name(subject->file), "libcollforge.so"))
         return check_runtime(subject);
     check_names(subject, &(struct cf_strings){0});

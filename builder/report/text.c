@@ -156,7 +156,7 @@ void cf_report_print(struct cf_arena *arena, const struct cf_report *report)
     print_machine(arena, report);
     for (size_t i = 0; i < plan->op_count; i++)
         if (plan->ops[i].op->wanted)
-            add_to_group(arena, &sections, describe_selection(arena, &plan->ops[i].selection),
+            add_to_group(arena, &sections, describe_selection(arena, &plan->ops[i].told),
                          plan->ops[i].op->spec.name);
     if (sections.keys.count == 0)
         add_to_group(arena, &sections, describe_selection(arena, &plan->selection), "Any op");

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from harness import BUILDER, SOURCE, need_namespaces, run
+from harness import AS_MATRIX, BUILDER, SOURCE, need_namespaces, run
 from systems import CPU, DIST, VERSION, Debs, Rpms, packages, variants
 
 OP = "collforge-allreduce-rmsnorm"
@@ -36,6 +36,7 @@ def second(chosen, shared, tmp_path_factory):
         *["--cuda", manifest["cuda"].rsplit(".", 1)[0], "--ops", ",".join(ops)],
         *["--archs", " ".join(manifest["ops"][0]["targets"])],
         *["--build-dir", build, "--out", folder / "dist"],
+        env=AS_MATRIX,
     )
     shutil.rmtree(folder / "build")
     return folder / "dist"
@@ -68,6 +69,8 @@ def assert_default(system, variant, program):
     libraries = system.run("LD_TRACE_LOADED_OBJECTS=1", inside).stdout.split()
     found = libraries[libraries.index("libcollforge.so.1") + 2]
     assert system.run("readlink", "-f", found).stdout == f"{prefix}/lib/libcollforge.so.1\n"
+    adapter = system.run("readlink", "-f", found.replace(".so.1", "-nccl.so")).stdout
+    assert adapter == f"{prefix}/lib/libcollforge-nccl.so\n"
     assert variant in system.run("cat", "/opt/collforge/modulefiles/collforge/.version").stdout
 
 
@@ -86,7 +89,7 @@ def test_all_install_upgrade_and_leave_nothing(system, chosen, second, program):
     refused = system.install(*system.files(f"{OP}-*", second), status=None)
     assert refused.returncode != 0 and f"collforge-{cuda}" in refused.stdout + refused.stderr
 
-    first = system.files("collforge-*")
+    first = system.files("collforge-cu*") + system.files("collforge-builder*")
     assert "warning" not in system.install(*first).stderr.lower()
     assert list(system.versions().values()) == [f"{VERSION}-1"] * len(first)
     for variant in variants():

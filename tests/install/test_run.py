@@ -48,7 +48,8 @@ def site(request, tmp_path):
 
 def test_the_program_gets_the_best_variant_and_all_else_unchanged(site):
     for op in ["my-op-cu12", "my-op-cu13"]:
-        (site.base / op / "lib").mkdir(parents=True)
+        (site.base / op / "share/collforge/ops").mkdir(parents=True)
+    (site.base / "no-op-cu12/lib").mkdir(parents=True)
     show = 'printf "%s\\n" "$LD_LIBRARY_PATH" "${PATH%%:*}" "$name" "$@"; exit 7'
     env = {"LD_LIBRARY_PATH": "/mine", "name": "kept"}
     result = site.run("sh", "-c", show, "sh", "a  b", "", "*", env=env, status=7)
@@ -77,6 +78,15 @@ def test_a_link_a_copy_and_another_cpus_script_find_the_variants(site, tmp_path)
     copies = [shutil.copy(site.script, folder) for folder in [site.top, other]]
     for site.script in [tmp_path / "link", *copies]:
         assert site.choice() == "cu12-ib"
+
+
+def test_a_prefix_of_any_name_stands_alone(site):
+    prefix = (site.base / "cu13-ib").rename(site.base / "any prefix")
+    write(prefix / "share/collforge/manifest.json", '{\n  "variant": "cu13-ib",\n')
+    site.script = prefix / "bin/collforge-run"
+    assert site.run("sh", "-c", 'echo "$LD_LIBRARY_PATH"').stdout == f"{prefix}/lib\n"
+    assert (site.choice(COLLFORGE_VARIANT="cu13-ib"), site.rounds()) == ("any prefix", 0)
+    assert "another" in site.run("true", env={"COLLFORGE_VARIANT": "cu12-ib"}, status=1).stderr
 
 
 def test_the_ranks_of_a_node_ask_once(site):
