@@ -6,7 +6,7 @@ function(add_python_test name)
         "LD_LIBRARY_PATH=path_list_prepend:${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 endfunction()
 
-foreach(name IN ITEMS cupy host life stand_in torch variants)
+foreach(name IN ITEMS calls cupy host life oldest stand_in torch variants)
     add_python_test(${name} TIMEOUT 600 LABELS once)
 endforeach()
 add_python_test(matrix MATRIX)

@@ -13,6 +13,7 @@ from python.layouts import BLOCKS, OTHERS, REVERSED, Host, check_allreduce, chec
 from python.ranks import OnlyDLPack, each_of, fails
 
 TYPES = ["i1", "u1", "i4", "u4", "i8", "u8", "f2", ml_dtypes.bfloat16, "f4", "f8"]
+TYPES += [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 REDUCTIONS = {"sum": np.sum, "prod": np.prod, "min": np.min, "max": np.max, "avg": np.mean}
 
 
@@ -176,6 +177,21 @@ BAD_CALLS = {
     "needs them as 3 to 1": lambda c: c.scatter(ones(8), ones(4), root=1),
     "needs them as 1 to 3": lambda c: c.gather(ones(4), ones(4), root=1),
     "root is 4294967296, not a whole number from 0 to 2": lambda c: c.gather(ones(4), None, 2**32),
+    "recv 4, but the call needs them as 1 to 3": lambda c: c.allgather(ones(4), ones(4)),
+    "recv 2, but the call needs them as 3 to 1": lambda c: c.reduce_scatter(ones(4), ones(2)),
+    "root is 3, not": lambda c: c.reduce(ones(4), root=3),
+    "root is None, not": lambda c: c.broadcast(ones(4), root=None),
+    "recv is a str": lambda c: c.broadcast(None, "four"),
+    "a factor goes with the reduction 'sum'": lambda c: c.allreduce(ones(4), op="avg", factor=2),
+    "factor is 0.5, not a whole": lambda c: c.allreduce(ones(4, dtype="i4"), factor=0.5),
+    "factor is -1, not a whole": lambda c: c.reduce(ones(4, dtype="u1"), factor=-1),
+    "that float16 can hold": lambda c: c.allreduce(ones(4, dtype="f2"), factor=65520),
+    "factor is nan": lambda c: c.allreduce(ones(4), factor=float("nan")),
+    "factor has 2 of float32": lambda c: c.allreduce(ones(4), factor=ones(2)),
+    "factor has 1 of float64": lambda c: c.allreduce(ones(4), factor=np.ones(1)),
+    "factor is a str": lambda c: c.allreduce(ones(4), factor="2"),
+    "color is -1, not": lambda c: c.split(-1),
+    "key is 0.5, not": lambda c: c.split(0, 0.5),
     "no installed wheel holds that op": lambda c: c.call("nothing", ones(4)),
 }
 

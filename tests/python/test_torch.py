@@ -209,3 +209,24 @@ def test_the_example_op_from_its_wheel():
                 comm.call("allreduce_rmsnorm", sends[me.rank], recv, weight, 7, 9, 0.25)
             with fails("REFUSED", "refused it"):
                 comm.sync()
+
+
+@on_both
+def test_8_bit_floats_factors_and_the_other_calls(device):
+    @each_of(2)
+    def _(me):
+        with join(me, device) as comm:
+            for dtype in torch.float8_e4m3fn, torch.float8_e5m2, torch.bfloat16:
+                values = torch.tensor([0.25, -1, 2, 4], device=device).to(dtype)
+                factor = torch.tensor(1.0 + me.rank, device=device).to(dtype)
+                part, whole, other = (torch.zeros_like(values[:n]) for n in (2, 4, 2))
+                comm.reduce_scatter(values, part, factor=factor)
+                comm.allgather(part, whole)
+                assert whole.float().tolist() == [0.75, -3, 6, 12]
+                comm.sendrecv([(part, 1 - me.rank)], [(other, 1 - me.rank)])
+                comm.reduce(other, root=1, factor=2 * me.rank)
+                comm.broadcast(other, root=1)
+                assert other.float().tolist() == [1.5, -6]
+            with comm.split(0, -me.rank) as turned:
+                turned.broadcast(factor)
+                assert (turned.device, factor.item()) == (comm.device, 2)

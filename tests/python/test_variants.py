@@ -4,13 +4,14 @@ import ctypes
 import json
 import os
 import platform
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import collforge
 import pytest
-from harness import script, write
+from harness import BUILDER, run, script, write
 from python.ranks import each_of, fails
 
 BUILD = Path(os.environ["CF_TEST_BUILD"])
@@ -64,13 +65,25 @@ def test_a_wheel_then_a_module_then_a_system_package(node):
     node.expect(node.install("opt", "cu13-ib"), "the only system package")
     module = node.install("shared", "cu12-noib")
     node.expect(module, LD_LIBRARY_PATH=f"/nowhere:{module.parent}")
-    node.expect(node.install("site", "cu12-ib"), LD_LIBRARY_PATH=str(module.parent))
     assert not node.asked.exists()
+    wheel = node.install("site", "cu12-ib", "echo 1 poor")
+    node.expect(wheel, LD_LIBRARY_PATH=str(module.parent))
+    assert node.asked.read_text() == "cu12-ib --fit\n"
+
+
+def test_wheels_that_do_not_fit_give_way_only_to_one_that_does(node):
+    wheel = node.install("site", "cu13-ib", "echo 0 no code for a V100")
+    node.install("opt", "cu13-noib", "echo 0 nor here")
+    node.expect(wheel)
+    node.expect(node.install("opt", "cu12-ib", "echo 5 good"), "system package")
+    module = node.install("shared", "cu12-noib", "echo 1 poor")
+    node.expect(module, LD_LIBRARY_PATH=str(module.parent))
 
 
 def test_host_memory_is_served_where_none_fits(node):
-    node.install("site", "cu12-ib", "echo 0 no code")
-    node.expect(node.install("site", "cu13-ib", "echo 0 old driver"), "0 no code")
+    node.install("site", "cu12-noib", "echo 0 no code")
+    node.install("site", "cu13-ib", "echo 0 old driver")
+    node.expect(node.install("site", "cu12-ib", "echo 0 no code"), "0 old driver")
 
 
 def test_a_doctor_judges_its_own_library_and_the_loaded_driver(node, tmp_path):
@@ -94,7 +107,7 @@ def test_the_variable_overrides_and_a_loaded_library_wins(node):
 @pytest.mark.parametrize(
     ("name", "status", "text"),
     [
-        ("", "UNSUPPORTED", "collforge build --cuda 12.9,13.0 --package wheel && pip install"),
+        ("", "UNSUPPORTED", "collforge build --package wheel && pip install"),
         ("cu12-noib", "UNSUPPORTED", "collforge build --cuda 12.9 --ib off --package wheel"),
         ("12", "ARGUMENT", 'COLLFORGE_VARIANT is "12": expected a name such as cu13-ib'),
     ],
@@ -106,3 +119,14 @@ def test_with_none_the_error_says_how_to_build_one(node, name, status, text):
         collforge._variant.SONAME = "libcollforge-absent.so.1"
         with fails(status, text):
             collforge.Comm.from_env()
+
+
+def test_the_commands_in_that_error_serve_an_h100_and_a_v100(node, monkeypatch):
+    monkeypatch.setattr(collforge._variant, "SONAME", "libcollforge-absent.so.1")
+    monkeypatch.delenv("COLLFORGE_VARIANT", raising=False)
+    with pytest.raises(collforge.Error) as error:
+        collforge._variant.choose()
+    commands = re.findall(r"(?m)^ +collforge (build [^&\n]*)", str(error.value))
+    assert len(commands) == 2
+    for command, gpu in zip(commands, ["9.0", "7.0"]):
+        run(BUILDER, *command.split(), "--dry-run", f"--archs={gpu}", cwd=node.folder)

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shutil
 import sys
 import sysconfig
 import venv
@@ -11,7 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import SOURCE, copy_source, cuda_major, files_in, run, toolkit
+from harness import (
+    QUICK,
+    SOURCE,
+    copy_source,
+    cuda_major,
+    files_in,
+    quick_and_cached,
+    run,
+    shrink_kernels,
+    toolkit,
+)
 from python.ranks import each_of, fails
 
 CPU = platform.machine()
@@ -47,12 +56,8 @@ class Environment:
         assert "collforge build --cuda" in self.run("python", "-c", GATHER, status=1).stderr
         flags = ["--archs=9.0", "--ib=off", "--package=wheel", f"--cuda={toolkit().parents[1]}"]
         # The second route compiles the same sources as the first.
-        cache = {
-            "CMAKE_C_COMPILER_LAUNCHER": shutil.which("ccache"),
-            "CCACHE_DIR": self.folder.with_name("ccache"),
-            "CCACHE_BASEDIR": self.folder,
-        }
-        self.run("collforge", "build", *flags, f"--ops={ops}", env=cache, timeout=1500)
+        env = quick_and_cached(self.folder.with_name("ccache")) | {"CCACHE_BASEDIR": self.folder}
+        self.run("collforge", "build", *flags, f"--ops={ops}", env=env, timeout=1500)
         self.install(*self.folder.glob("dist/*_cu*.whl"))
         assert self.run("python", "-c", GATHER).stdout == f"cu{cuda_major()}-noib [5, 6] 0\n"
 
@@ -64,14 +69,14 @@ class Environment:
 @pytest.fixture(scope="module")
 def from_git(tmp_path_factory):
     pytest.importorskip("scikit_build_core")
-    clone = copy_source(tmp_path_factory.mktemp("git") / "collforge")
+    clone = shrink_kernels(copy_source(tmp_path_factory.mktemp("git") / "collforge"))
     identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
     for command in ["init"], ["add", "."], ["commit", "--message=test"]:
         run("git", *identity, *command, cwd=clone)
     made = Environment(tmp_path_factory.mktemp("from_git"))
     # The backend comes from this Python, so that no registry is needed.
     backend = {"PYTHONPATH": sysconfig.get_path("purelib")}
-    made.install("--no-build-isolation", f"git+file://{clone}", env=backend)
+    made.install("--no-build-isolation", f"git+file://{clone}", env=backend | QUICK)
     clone.rename(clone.with_name("gone"))
     made.build_and_run(f"gather,{SOURCE / 'tests/python/probe'}")
     return made

@@ -180,6 +180,11 @@ class _CuPy(Array):
             self.owner[...] = self.temporary
 
 
+def _is_nameless(typestr: str) -> bool:
+    """The interface has no way to say bfloat16, or which 8-bit float."""
+    return typestr[1] == "V" or typestr[1:] == "f1"
+
+
 class _CudaInterface(Array):
     gpu = True
 
@@ -196,11 +201,10 @@ class _CudaInterface(Array):
         self.address, self.writable = interface["data"][0] or 0, not interface["data"][1]
         self.count, self.itemsize = math.prod(shape), int(typestr[2:].partition("[")[0])
         self.axes = _layout.simplify(shape, interface.get("strides"), self.itemsize)
-        if typestr[0] != ">" and typestr[1] in _KINDS:
-            self.dtype = f"{_KINDS[typestr[1]]}{8 * self.itemsize}"
-        elif typestr[1] == "V":
-            # The interface has no way to say bfloat16.
+        if _is_nameless(typestr):
             self.dtype = str(getattr(self.owner, "dtype", typestr)).rpartition(".")[2]
+        elif typestr[0] != ">" and typestr[1] in _KINDS:
+            self.dtype = f"{_KINDS[typestr[1]]}{8 * self.itemsize}"
         else:
             self.dtype = typestr
 
@@ -249,7 +253,7 @@ def _by_protocol(value: Any) -> Array:
         if not has_dlpack:
             raise
         interface = None
-    if interface and not (has_dlpack and "V" in interface["typestr"]):
+    if interface and not (has_dlpack and _is_nameless(interface["typestr"])):
         return _CudaInterface(value, interface)
     if has_dlpack:
         return _DLPack(value)

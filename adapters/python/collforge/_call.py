@@ -15,15 +15,25 @@ from ._library import MEMORY_GPU, MEMORY_HOST
 # In the order of cf_dtype and cf_redop.
 DTYPES = (
     *("int8", "uint8", "int32", "uint32", "int64", "uint64"),
-    *("float16", "bfloat16", "float32", "float64"),
+    *("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"),
 )
 REDOPS = ("sum", "prod", "min", "max", "avg")
+
+# A C function, and its arguments between the communicator and the stream.
+Prepared = tuple[Any, list[Any]]
 
 
 def dtype_number(name: str) -> int:
     if name not in DTYPES:
         raise BadArgument(f"the type {name} is none of {', '.join(DTYPES)}")
     return DTYPES.index(name)
+
+
+def moved_as(array: Array) -> tuple[int, int]:
+    """A count and a type. What is only moved may be of any type, and then goes as bytes."""
+    if array.dtype in DTYPES:
+        return array.count, DTYPES.index(array.dtype)
+    return array.count * array.itemsize, DTYPES.index("uint8")
 
 
 def redop_number(name: object) -> int:
@@ -78,11 +88,23 @@ class Call:
         self.memory = memory
         self.stream = 0
         self.arrays: dict[str, Array] = {}
+        # Where only some ranks take part: the call that refuses to them, for a reason.
+        self.tell_peers: Callable[[bytes], Prepared] | None = None
         self._handle = handle
         self._wanted = stream
         self._given = False
         self._waited = False
         self._strays: _streams.Strays | None = None
+
+    def check_rank(self, name: str, value: object) -> int:
+        return integer(name, value, 0, self.size - 1)
+
+    def is_root(self, root: object) -> bool:
+        """A bad one is refused later, once the memory and the stream are known."""
+        try:
+            return self.check_rank("root", root) == self.rank
+        except BadArgument:
+            return False
 
     def locate(self, values: dict[str, object]) -> None:
         problem = None
@@ -124,6 +146,20 @@ class Call:
         except Exception as error:
             raise _blame(name, error) from None
         return array
+
+    def read_extra(self, name: str, value: object) -> Array:
+        """An input that has no say in the call's memory, and may always be on the host."""
+        try:
+            array = locate(value)
+            if not array.gpu:
+                array.read(self.stream)
+                return array
+            if not self._is_on_gpu():
+                raise BadArgument("is on a GPU, and the other arrays in host memory")
+        except Exception as error:
+            raise _blame(name, error) from None
+        self.arrays[name] = array
+        return self.read(name, written=False)
 
     def copy(self, array: Array) -> None:
         """Puts a contiguous temporary in its place.
@@ -180,12 +216,14 @@ class Call:
     def refuse(self, name: str, problem: Exception) -> Error:
         """Tells the other ranks, and returns this rank's error."""
         reason = str(problem).encode(errors="replace")
-        function = self._handle.library.cf_comm_refuse
-        error = self._handle.attempt(function, reason, self.memory, self.stream)
+        function, arguments = self._handle.library.cf_comm_refuse, [reason, self.memory]
+        if self.tell_peers:
+            function, arguments = self.tell_peers(reason)
+        error = self._handle.attempt(function, *arguments, self.stream)
         message = f"rank {self.rank} refuses {name}: {problem}"
         if error and error.status != Status.REFUSED:
             return Error(error.status, f"{message}. Besides, {error}")
-        message += ". The call fails on every rank"
+        message += ". The call fails on " + ("its peers too" if self.tell_peers else "every rank")
         if self._is_on_gpu() and self.device is not None:
             message += "; once all have called sync(), the communicator works again"
         return Error(Status.REFUSED, message)

@@ -4,15 +4,17 @@ import ctypes
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn, SupportsIndex
+from typing import NoReturn, SupportsIndex
 
-from . import _ops, _parts
-from ._call import Call, dtype_number, integer, match, redop_number
+from . import _collectives, _ops, _parts
+from ._call import Call, Prepared, integer
+from ._collectives import Reduction
 from ._error import BadArgument, Error, Status
 from ._handle import Handle
 from ._join import Gatherer, TorchGroup, configure
-from ._library import ID_BYTES, MEMORY_GPU, MEMORY_HOST, last_error, library
+from ._library import ID_BYTES, MEMORY_GPU, MEMORY_HOST, NO_COLOR, RECV, SEND, last_error, library
 from ._streams import Keeper
+from ._transfers import Group
 
 _INT = -(2**31), 2**31 - 1
 
@@ -148,6 +150,10 @@ class Comm:
             if problem:
                 raise Error(Status.ARGUMENT, problem) from None
             raise
+        self._describe()
+
+    def _describe(self) -> None:
+        handle, c = self._handle, self._handle.library
         self._rank: int = c.cf_comm_rank(handle.pointer)
         self._size: int = c.cf_comm_size(handle.pointer)
         ordinal: int = c.cf_comm_device(handle.pointer)
@@ -178,9 +184,7 @@ class Comm:
     def _call(self, memory: int, stream: object) -> Call:
         return Call(self._handle, (self._rank, self._size), self._device, memory, stream)
 
-    def _submit(
-        self, name: str, stream: object, prepare: Callable[[Call], tuple[Any, list[Any]]]
-    ) -> None:
+    def _submit(self, name: str, stream: object, prepare: Callable[[Call], Prepared]) -> None:
         call = self._call(self._memory, stream)
         with self._handle:
             try:
@@ -193,41 +197,68 @@ class Comm:
             call.make(function, arguments)
 
     def allreduce(
-        self, send: object, recv: object = None, op: str = "sum", *, stream: object = None
+        self,
+        send: object,
+        recv: object = None,
+        op: str = "sum",
+        *,
+        factor: object = None,
+        stream: object = None,
     ) -> None:
-        """Combines all ranks' `send` into `recv`, or in place, by sum, prod, min, max or avg."""
+        """Combines all ranks' `send` into `recv`, or in place, by sum, prod, min, max or avg.
 
-        def prepare(call: Call) -> tuple[Any, list[Any]]:
-            call.locate({"send": send} if recv is None else {"send": send, "recv": recv})
-            source = target = call.read("send", written=recv is None, strided=True)
-            if recv is not None:
-                target = call.read("recv", written=True, strided=True)
-                match(source, target, (1, 1))
-            rest = source.count, dtype_number(source.dtype), redop_number(op), call.memory
-            addresses = call.contiguous(source), call.contiguous(target)
-            return self._handle.library.cf_allreduce, [*addresses, *rest]
+        With a `factor` on every rank, a sum is of each rank's `send` times its own factor. That is
+        a number, or an array of one element.
+        """
+        how = Reduction(op, factor)
+        self._submit("allreduce", stream, lambda c: _collectives.allreduce(c, send, recv, how))
 
-        self._submit("allreduce", stream, prepare)
+    def reduce(
+        self,
+        send: object,
+        recv: object = None,
+        op: str = "sum",
+        root: int = 0,
+        *,
+        factor: object = None,
+        stream: object = None,
+    ) -> None:
+        """As `allreduce`, but only the root gets the result. Other ranks' `recv` is ignored."""
+        how = Reduction(op, factor)
+        self._submit("reduce", stream, lambda c: _collectives.reduce(c, send, recv, how, root))
+
+    def reduce_scatter(
+        self,
+        send: object,
+        recv: object,
+        op: str = "sum",
+        *,
+        factor: object = None,
+        stream: object = None,
+    ) -> None:
+        """As `allreduce`, but rank r's `recv` gets only the r-th part of the result."""
+        how = Reduction(op, factor)
+        self._submit(
+            "reduce_scatter", stream, lambda c: _collectives.reduce_scatter(c, send, recv, how)
+        )
+
+    def allgather(self, send: object, recv: object, *, stream: object = None) -> None:
+        """Rank r's `send` is the r-th part of every rank's `recv`."""
+        self._submit("allgather", stream, lambda c: _collectives.allgather(c, send, recv))
+
+    def broadcast(
+        self, send: object, recv: object = None, root: int = 0, *, stream: object = None
+    ) -> None:
+        """The root's `send` goes to each rank's `recv`, or to its `send` if it gives no `recv`."""
+        self._submit("broadcast", stream, lambda c: _collectives.broadcast(c, send, recv, root))
 
     def scatter(self, send: object, recv: object, root: int = 0, *, stream: object = None) -> None:
         """Rank r gets the r-th part of the root's `send`. Other ranks' `send` is ignored."""
-
-        def prepare(call: Call) -> tuple[Any, list[Any]]:
-            got = _parts.describe(call, {"send": send, "recv": recv}, False, root, None)
-            arguments = [*got.whole, *got.part, got.length, *got.rest]
-            return self._handle.library.cf_scatter_strided, arguments
-
-        self._submit("scatter", stream, prepare)
+        self._submit("scatter", stream, lambda c: _parts.scatter(c, send, recv, root))
 
     def gather(self, send: object, recv: object, root: int = 0, *, stream: object = None) -> None:
         """Rank r's `send` is the r-th part of the root's `recv`. Other ranks' `recv` is ignored."""
-
-        def prepare(call: Call) -> tuple[Any, list[Any]]:
-            got = _parts.describe(call, {"send": send, "recv": recv}, True, root, None)
-            arguments = [*got.part, *got.whole, got.length, *got.rest]
-            return self._handle.library.cf_gather_strided, arguments
-
-        self._submit("gather", stream, prepare)
+        self._submit("gather", stream, lambda c: _parts.gather(c, send, recv, root))
 
     def scatterv(
         self,
@@ -243,14 +274,8 @@ class Comm:
 
         It must have just that many. Other ranks' `send`, `counts` and `displs` are ignored.
         """
-
-        def prepare(call: Call) -> tuple[Any, list[Any]]:
-            table = _parts.Table(counts, displs)
-            got = _parts.describe(call, {"send": send, "recv": recv}, False, root, table)
-            arguments = [*got.whole, *got.table, *got.part, got.length, *got.rest]
-            return self._handle.library.cf_scatterv_strided, arguments
-
-        self._submit("scatterv", stream, prepare)
+        table = _parts.Table(counts, displs)
+        self._submit("scatterv", stream, lambda c: _parts.scatterv(c, send, recv, root, table))
 
     def gatherv(
         self,
@@ -266,17 +291,51 @@ class Comm:
 
         The gaps keep their values. Other ranks' `recv`, `counts` and `displs` are ignored.
         """
+        table = _parts.Table(counts, displs)
+        self._submit("gatherv", stream, lambda c: _parts.gatherv(c, send, recv, root, table))
 
-        def prepare(call: Call) -> tuple[Any, list[Any]]:
-            table = _parts.Table(counts, displs)
-            got = _parts.describe(call, {"send": send, "recv": recv}, True, root, table)
-            arguments = [*got.part, got.length, *got.whole, *got.table, *got.rest]
-            return self._handle.library.cf_gatherv_strided, arguments
+    def send(self, send: object, peer: int, *, stream: object = None) -> None:
+        """Meets the peer's next `recv` from this rank, and does not end before that."""
+        self._submit("send", stream, Group().add("send", SEND, send, peer).prepare)
 
-        self._submit("gatherv", stream, prepare)
+    def recv(self, recv: object, peer: int, *, stream: object = None) -> None:
+        """Takes the peer's next `send` to this rank, which has the same length and type."""
+        self._submit("recv", stream, Group().add("recv", RECV, recv, peer).prepare)
+
+    def sendrecv(
+        self,
+        sends: Iterable[tuple[object, int]] = (),
+        recvs: Iterable[tuple[object, int]] = (),
+        *,
+        stream: object = None,
+    ) -> None:
+        """Sends and receives that progress together, each an (array, peer)."""
+        group = Group().add_pairs("sends", SEND, sends).add_pairs("recvs", RECV, recvs)
+        self._submit("sendrecv", stream, group.prepare)
+
+    def split(self, color: int | None, key: int = 0) -> Comm | None:
+        """A new communicator of the ranks with this `color`, in the order of `key`, then of rank.
+
+        Every rank calls it, and it blocks. One whose color is None gets None.
+        """
+        part = Comm.__new__(Comm)
+        part._handle, part._ops = Handle(), self._ops
+        weakref.finalize(part, part._handle.finalize)
+        config, _ = configure(self._device, None, None)
+        with self._handle:
+            try:
+                checked = NO_COLOR if color is None else integer("color", color, 0, _INT[1])
+                place = checked, integer("key", key, *_INT)
+            except BadArgument as problem:
+                raise self._call(MEMORY_HOST, None).refuse("split", problem) from None
+            part._handle.init_part(config, self._handle, *place)
+        if color is None:
+            return None
+        part._describe()
+        return part
 
     def refuse(self, reason: str, *, stream: object = None) -> NoReturn:
-        """Stands in for this rank's next call, which is REFUSED on every rank, this one too.
+        """Stands in for this rank's next collective, which is REFUSED on every rank, this one too.
 
         It blocks like a call on host arrays. With a `stream`, it is queued like one on the GPU.
         """
@@ -291,7 +350,7 @@ class Comm:
     def call(self, name: str, /, *values: object, stream: object = None, **named: object) -> None:
         """Calls an outside op with the arguments that its op.ini lists, by position or by name."""
 
-        def prepare(call: Call) -> tuple[Any, list[Any]]:
+        def prepare(call: Call) -> Prepared:
             try:
                 op = _ops.find(self._ops, name)
                 bound = op.bind(values, named)

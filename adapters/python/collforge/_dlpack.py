@@ -11,6 +11,7 @@ from ._error import BadArgument
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _IS_COPIED = 1, 2
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_FLOAT8 = {10: "float8_e4m3fn", 12: "float8_e5m2"}
 
 
 class Tensor(ctypes.Structure):
@@ -29,7 +30,8 @@ class Tensor(ctypes.Structure):
 
     def type_name(self) -> str:
         kind = _KINDS.get(self.code, f"DLPack type {self.code} of width ")
-        return f"{kind}{self.bits}" + (f"x{self.lanes}" if self.lanes != 1 else "")
+        name = _FLOAT8.get(self.code, f"{kind}{self.bits}")
+        return name + (f"x{self.lanes}" if self.lanes != 1 else "")
 
 
 class _Versioned(ctypes.Structure):
@@ -55,7 +57,7 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, c_char_p)(
 def export(array: Any, stream: int | None) -> object:
     """The producer makes `stream` wait for the array's contents."""
     try:
-        return array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
+        return array.__dlpack__(stream=stream, max_version=(1, 1), copy=False)
     except TypeError:
         return array.__dlpack__(stream=stream)
 

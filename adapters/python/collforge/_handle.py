@@ -68,6 +68,17 @@ class Handle:
         if error:
             raise error
 
+    def init_part(self, config: Config, parent: Handle, color: int, key: int) -> None:
+        """Either one's progress function may meet a signal, and the errors are the parent's."""
+        try:
+            self.init(config, self.library.cf_comm_split, parent.pointer, color, key)
+        except Error as error:
+            if error.status in _LASTING and parent.status():
+                parent._told.add(error.status)
+            raise
+        finally:
+            parent._pass_on_signal()
+
     def is_inherited(self) -> bool:
         return os.getpid() != self._pid
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from . import _layout
 from ._arrays import Array
-from ._call import DTYPES, Call, integer, match
+from ._call import DTYPES, Call, Prepared, integer, match
 from ._error import BadArgument
-from ._library import Strides
+from ._library import Strides, library
 
 _SIZE_MAX = 2**64 - 1
 
@@ -76,20 +76,17 @@ def _are_interleaved(whole: Array, part: Array) -> bool:
     return whole.address < part.end() and part.address < whole.end()
 
 
-def describe(
+def _describe(
     call: Call, arrays: dict[str, object], to_root: bool, root: object, table: Table | None
 ) -> Parts:
     part_name, whole_name = ("send", "recv") if to_root else ("recv", "send")
-    try:
-        here = integer("root", root, 0, call.size - 1) == call.rank
-    except BadArgument:
-        here = False  # refused below, once the memory and the stream are known
+    here = call.is_root(root)
     call.locate(arrays if here else {part_name: arrays[part_name]})
     part = call.read(part_name, written=not to_root, strided=True)
     # What is only moved may be of any type, and then goes as bytes.
     dtype, unit = (part.dtype, part.itemsize) if part.dtype in DTYPES else ("uint8", 1)
     scale = part.itemsize // unit
-    rest = DTYPES.index(dtype), integer("root", root, 0, call.size - 1), call.memory
+    rest = DTYPES.index(dtype), call.check_rank("root", root), call.memory
     whole_side = Side()
     rows: tuple[object, object] = None, None
     if here:
@@ -102,3 +99,27 @@ def describe(
         if _are_interleaved(whole, part) and part.can_be_copied():
             call.copy(part)
     return Parts(whole_side, _side(call, part, unit), part.count * scale, rows, rest)
+
+
+def scatter(call: Call, send: object, recv: object, root: object) -> Prepared:
+    got = _describe(call, {"send": send, "recv": recv}, False, root, None)
+    arguments = [*got.whole, *got.part, got.length, *got.rest]
+    return library().cf_scatter_strided, arguments
+
+
+def gather(call: Call, send: object, recv: object, root: object) -> Prepared:
+    got = _describe(call, {"send": send, "recv": recv}, True, root, None)
+    arguments = [*got.part, *got.whole, got.length, *got.rest]
+    return library().cf_gather_strided, arguments
+
+
+def scatterv(call: Call, send: object, recv: object, root: object, table: Table) -> Prepared:
+    got = _describe(call, {"send": send, "recv": recv}, False, root, table)
+    arguments = [*got.whole, *got.table, *got.part, got.length, *got.rest]
+    return library().cf_scatterv_strided, arguments
+
+
+def gatherv(call: Call, send: object, recv: object, root: object, table: Table) -> Prepared:
+    got = _describe(call, {"send": send, "recv": recv}, True, root, table)
+    arguments = [*got.part, got.length, *got.whole, *got.table, *got.rest]
+    return library().cf_gatherv_strided, arguments

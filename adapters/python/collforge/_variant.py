@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import platform
@@ -58,10 +59,11 @@ def _below(folders: Iterable[str | Path], pattern: str) -> list[Variant]:
         Path(prefix, "lib", SONAME)
         for folder in folders
         if os.path.isdir(folder or ".")
-        for prefix in sorted(Path(folder).glob(pattern), reverse=True)
+        for prefix in sorted(Path(folder).glob(pattern))
     )
 
 
+@functools.cache
 def _fit(variant: Variant) -> tuple[int, str]:
     doctor = variant.library.parent.parent / "bin/collforge-doctor"
     # It must judge its own library and this process's driver, whichever module is loaded.
@@ -89,8 +91,15 @@ def _fit(variant: Variant) -> tuple[int, str]:
     return int(answer[1]), answer[2]
 
 
+def _any_fits(variants: list[Variant]) -> bool:
+    return any(_fit(variant)[0] > 0 for variant in variants)
+
+
 def _best(variants: list[Variant], kind: str) -> Variant:
-    """Even one that can use no GPU here serves host memory, and init says what it lacks."""
+    """Even one that can use no GPU here serves host memory, and init says what it lacks.
+
+    Among equals the first wins, as in collforge-run: the older CUDA, and of its two the IB one.
+    """
     if len(variants) == 1:
         return variants[0]._replace(reason=f"it is the only {kind}")
     fits = {variant: _fit(variant) for variant in variants}
@@ -99,9 +108,9 @@ def _best(variants: list[Variant], kind: str) -> Variant:
     return best._replace(reason=f"no {kind} fits this node better ({scores})")
 
 
-def build_command(major: str | None, flags: str = "") -> str:
-    """How to make and install a wheel. The versions are ones that the builder can fetch."""
-    cuda = {None: "12.9,13.0", "12": "12.9"}.get(major, f"{major}.0")
+def build_command(major: str, flags: str = "") -> str:
+    """How to make a wheel. The versions are ones that the builder can fetch."""
+    cuda = "12.9" if major == "12" else f"{major}.0"
     return f"collforge build --cuda {cuda} {flags + ' ' if flags else ''}--package wheel"
 
 
@@ -144,7 +153,8 @@ def choose() -> Variant:
     name = os.environ.get("COLLFORGE_VARIANT")
     if name:
         return _named(name, wheels + modules + system)
-    if wheels:
+    others = modules[:1] or system
+    if wheels and (not others or _any_fits(wheels) or not _any_fits(others)):
         return _best(wheels, "wheel")
     if modules:
         return modules[0]._replace(reason="it is the first in LD_LIBRARY_PATH")
@@ -157,5 +167,7 @@ def choose() -> Variant:
         Status.UNSUPPORTED,
         f"no Collforge runtime for {platform.machine()} is installed. Build one for the local GPUs "
         "(or add --archs LIST):\n"
-        f"    {build_command(None)} && pip install dist/collforge_cu*{platform.machine()}.whl",
+        "    collforge build --package wheel && "
+        f"pip install dist/collforge_cu*ib-*{platform.machine()}.whl\n"
+        f"A V100, or a driver before 580, needs CUDA 12:\n    {build_command('12')}",
     )
