@@ -1,118 +1,267 @@
-/* collforge-vs-nccl: both libraries, timed by the same code in one run. */
+/* collforge-vs-nccl: ranks that time both libraries with the same code, as against.py asks. */
+#include <dlfcn.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "bench/nccl/nccl.h"
+#include "bench/nccl/probe.h"
 
-static const char about[] =
-    "Times Collforge and NCCL in one run, and checks the results of both. NCCL is opened as\n"
-    "libnccl.so.2, and gets the best of several block counts at each size.";
+static const char usage[] =
+    "usage: collforge-vs-nccl RANKS LARGEST_SIZE\n\n"
+    "The ranks of bench/nccl/against.py. They answer each line of input with one of JSON:\n"
+    "  open collforge | open nccl LEAST_BLOCKS MOST_BLOCKS\n"
+    "  time CASE eager|graph NANOSECONDS_TO_BEAT\n"
+    "  grid CASE\n"
+    "  memory\n"
+    "  close\n"
+    "A CASE is OP TYPE plain|registered BYTES OFFSET_IN_ELEMENTS.\n";
 
-/* Each NCCL block takes a multiprocessor, and ranks on one GPU wait for each other's blocks. */
 enum {
-    NCCL_BLOCKS_PER_GPU = 128
+    MIB = 1 << 20,
+    PAGE = 2 * MIB, /* the GPU's, so that a buffer takes just what it asks for */
+    PATIENCE_S = 5
 };
 
-struct row {
-    double collforge_us;
-    double nccl_us;
-    int nccl_blocks;
+struct session {
+    struct cf_seat seat;
+    size_t capacity;
+    char *words;                   /* the rest of the request */
+    struct cf_contender contender; /* with no state while none is open */
+    char *buffers[2][2];           /* plain and registered; send and recv */
+    double other_bytes;            /* of the GPU's memory, what is not the open library's */
 };
 
-static double measure(const struct cf_contender *contender, const struct cf_seat *seat,
-                      const struct cf_bench_options *options, size_t size)
+CF_PRINTF(2, 3) static void answer(const struct session *session, const char *format, ...)
 {
-    struct cf_workload workload = options->workload;
+    va_list arguments;
 
-    workload.count = options->counts[size];
-    workload.data.any_order = true;
-    return cf_measure(contender, seat, workload, options->graph);
+    if (session->seat.member->rank != 0)
+        return;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    fflush(stdout);
 }
 
-static void measure_nccl(const struct cf_seat *seat, const struct cf_bench_options *options,
-                         struct row *rows)
+static _Noreturn void refuse(const struct session *session)
 {
-    static const int tries[] = {0, 8, 16, 32, 64};
-    int sharing = (options->ranks + seat->gpus - 1) / seat->gpus;
+    cf_team_die(session->seat.member, "the request is wrong or out of turn: see --help");
+}
 
-    /* NCCL's own choice, 0, does not allow for other ranks on the GPU. */
-    for (size_t i = sharing > 1; i < CF_COUNT_OF(tries); i++) {
-        struct cf_contender nccl;
+/* Takes the next word if it is this one. */
+static bool takes(struct session *session, const char *word)
+{
+    const char *next = session->words;
 
-        if (tries[i] * sharing > NCCL_BLOCKS_PER_GPU)
-            break;
-        cf_nccl_open(&nccl, seat, options, tries[i]);
-        for (size_t size = 0; size < options->size_count; size++) {
-            double time = measure(&nccl, seat, options, size);
+    if (!next || strcspn(next, " ") != strlen(word) || strncmp(next, word, strlen(word)) != 0)
+        return false;
+    strsep(&session->words, " ");
+    return true;
+}
 
-            if (rows[size].nccl_us == 0 || time < rows[size].nccl_us) {
-                rows[size].nccl_us = time;
-                rows[size].nccl_blocks = tries[i];
-            }
-        }
-        nccl.close(&nccl);
+static bool takes_second(struct session *session, const char *first, const char *second)
+{
+    if (takes(session, second))
+        return true;
+    if (!takes(session, first))
+        refuse(session);
+    return false;
+}
+
+static size_t take_number(struct session *session, uint64_t most)
+{
+    uint64_t number;
+
+    if (!session->words || !cf_text_to_bytes(strsep(&session->words, " "), &number) ||
+        number > most)
+        refuse(session);
+    return number;
+}
+
+static int ranks_per_gpu(const struct cf_seat *seat)
+{
+    return (seat->member->ranks + seat->gpus - 1) / seat->gpus;
+}
+
+static void choose_buffers(struct session *session, bool registered, size_t offset)
+{
+    struct cf_contender *contender = &session->contender;
+    char **pair = session->buffers[registered];
+
+    for (int i = 0; i < 2 && !pair[i]; i++) {
+        pair[i] = contender->new_buffer(contender, session->capacity, registered);
+        session->other_bytes += (double)session->capacity * ranks_per_gpu(&session->seat);
+    }
+    contender->send = pair[0] + offset;
+    contender->recv = pair[1] + offset;
+}
+
+static struct cf_workload take_case(struct session *session)
+{
+    struct cf_workload load = {.data.any_order = true, .redop = CF_SUM};
+    size_t element, bytes, offset;
+    bool registered;
+
+    while (!takes(session, cf_collective_names[load.collective]))
+        if (++load.collective == CF_COLLECTIVES)
+            refuse(session);
+    while (!takes(session, cf_dtype_name(load.data.dtype)))
+        if (++load.data.dtype > CF_F64)
+            refuse(session);
+    element = cf_dtype_size(load.data.dtype);
+    registered = takes_second(session, "plain", "registered");
+    bytes = take_number(session, session->capacity);
+    offset = take_number(session, (session->capacity - bytes) / element);
+    choose_buffers(session, registered, offset * element);
+    load.count = bytes / element;
+    if (cf_collective_has_parts(load.collective))
+        load.count /= (size_t)session->seat.member->ranks;
+    return load;
+}
+
+static double library_mib(const struct session *session)
+{
+    const struct cf_seat *seat = &session->seat;
+
+    return (cf_probe_used_bytes(seat) - session->other_bytes) / ranks_per_gpu(seat) / MIB;
+}
+
+/* A library may put off connecting, and loading its code, until then. */
+static double time_first_call(const struct cf_contender *contender)
+{
+    const struct cf_seat *seat = contender->seat;
+    const struct cf_workload workload = {
+        .data.dtype = CF_F32, .count = 2, .send = contender->send, .recv = contender->recv};
+    double start;
+
+    cf_team_barrier(seat->member);
+    start = cf_now();
+    contender->call(contender->state, &workload, seat->stream);
+    cf_seat_finish(seat);
+    contender->check(contender->state);
+    return cf_team_max(seat->member, cf_now() - start);
+}
+
+static void open_library(struct session *session)
+{
+    const struct cf_seat *seat = &session->seat;
+    bool is_nccl = takes_second(session, "collforge", "nccl");
+    int least = is_nccl ? (int)take_number(session, 1024) : 0;
+    int most = is_nccl ? (int)take_number(session, 1024) : 0;
+    double start, init_s, first_s, mib;
+
+    session->other_bytes = cf_probe_used_bytes(seat);
+    start = cf_now();
+    if (is_nccl)
+        cf_nccl_join(&session->contender, seat, least, most);
+    else
+        cf_contender_join(&session->contender, seat);
+    init_s = cf_team_max(seat->member, cf_now() - start);
+    memset((void *)session->buffers, 0, sizeof session->buffers);
+    choose_buffers(session, false, 0);
+    first_s = time_first_call(&session->contender);
+    mib = library_mib(session);
+    answer(session, "{\"init_ms\": %.3f, \"first_call_ms\": %.3f, \"mib\": %.1f}\n", init_s * 1e3,
+           first_s * 1e3, mib);
+}
+
+static void time_case(struct session *session)
+{
+    struct cf_workload workload = take_case(session);
+    struct cf_method method = {.least_samples = 3, .sampling_s = 0.1, .patience_s = PATIENCE_S};
+
+    method.graph = takes_second(session, "eager", "graph");
+    method.to_beat_us = (double)take_number(session, UINT64_MAX) / 1e3;
+    answer(session, "{\"us\": %.3f}\n", cf_measure_by(&method, &session->contender, workload));
+}
+
+static void serve(struct session *session)
+{
+    bool opens = takes(session, "open");
+
+    if (opens == (session->contender.state != NULL))
+        refuse(session);
+    if (opens) {
+        open_library(session);
+    } else if (takes(session, "time")) {
+        time_case(session);
+    } else if (takes(session, "grid")) {
+        struct cf_grid grid = cf_probe_grid(&session->contender, take_case(session));
+
+        answer(session, "{\"blocks\": %d, \"total\": %d, \"resident\": %d}\n", grid.blocks,
+               grid.total, grid.resident);
+    } else if (takes_second(session, "close", "memory")) {
+        answer(session, "{\"mib\": %.1f}\n", library_mib(session));
+    } else {
+        session->contender.close(&session->contender);
+        session->contender.state = NULL;
+        answer(session, "{}\n");
     }
 }
 
-static void print(const struct cf_bench_options *options, const struct cf_seat *seat, int version,
-                  const struct row *rows)
+static void answer_text(const struct session *session, const char *name, const char *text)
 {
-    const char *op = cf_collective_names[options->workload.collective];
+    char escaped[CF_JSON_CHARACTER_MAX];
 
-    if (!options->json)
-        printf("%s of %s, %d ranks, %s, %s buffers, %s; Collforge %s, NCCL %d\n"
-               "%12s %13s %10s %12s %8s\n",
-               op, cf_dtype_name(options->workload.data.dtype), options->ranks, seat->gpu_name,
-               options->registered ? "registered" : "plain", options->graph ? "graph" : "eager",
-               cf_version(), version, "bytes", "collforge_us", "nccl_us", "nccl_blocks", "ratio");
-    for (size_t i = 0; i < options->size_count; i++) {
-        const struct row *row = &rows[i];
-        size_t bytes = cf_bench_bytes(options, options->counts[i]);
-
-        if (options->json)
-            printf("%s\n  {\"op\": \"%s\", \"bytes\": %zu, \"ranks\": %d, \"time_us\": %.3f, "
-                   "\"nccl_time_us\": %.3f, \"nccl_blocks\": %d, \"nccl_version\": %d}",
-                   i ? "," : "[", op, bytes, options->ranks, row->collforge_us, row->nccl_us,
-                   row->nccl_blocks, version);
-        else
-            printf("%12zu %13.2f %10.2f %12d %8.2f\n", bytes, row->collforge_us, row->nccl_us,
-                   row->nccl_blocks, row->nccl_us / row->collforge_us);
+    answer(session, "\"%s\": \"", name);
+    while (*text) {
+        text += cf_json_escape(text, escaped);
+        answer(session, "%s", escaped);
     }
-    if (options->json)
-        printf("\n]\n");
+    answer(session, "\", ");
+}
+
+static void greet(const struct session *session, size_t largest)
+{
+    int nccl = cf_nccl_load(&session->seat);
+    double rate = cf_probe_copy_rate(&session->seat, largest);
+    Dl_info library = {0};
+
+    dladdr(cf_version(), &library);
+    answer(session, "{");
+    answer_text(session, "gpu", session->seat.gpu_name);
+    answer_text(session, "collforge", cf_version());
+    answer_text(session, "path", library.dli_fname ? library.dli_fname : "");
+    answer(session, "\"gpus\": %d, \"nccl\": %d, \"copy_gb_s\": %.1f}\n", session->seat.gpus, nccl,
+           rate);
 }
 
 static int run_rank(const struct cf_member *member, void *context)
 {
-    const struct cf_bench_options settled = cf_bench_settle(context, member);
-    const struct cf_bench_options *options = &settled;
-    struct row rows[CF_BENCH_SIZES_MAX] = {0};
-    struct cf_contender collforge;
-    struct cf_seat seat;
-    int version;
+    size_t largest = *(const uint64_t *)context;
+    struct session session = {.capacity = cf_round_up(largest + 1, PAGE)};
+    char line[CF_TEAM_MESSAGE_MAX] = "";
 
-    cf_seat_take(&seat, member, CF_MEMORY_GPU);
-    version = cf_nccl_load(&seat);
-    cf_contender_open(&collforge, &seat, options);
-    for (size_t size = 0; size < options->size_count; size++)
-        rows[size].collforge_us = measure(&collforge, &seat, options, size);
-    collforge.close(&collforge);
-    measure_nccl(&seat, options, rows);
-    if (member->rank == 0)
-        print(options, &seat, version, rows);
-    cf_seat_leave(&seat);
+    cf_seat_take(&session.seat, member, CF_MEMORY_GPU);
+    cf_probe_load();
+    greet(&session, largest);
+    for (;;) {
+        if (member->rank == 0 && !fgets(line, sizeof line, stdin))
+            line[0] = '\0';
+        cf_team_broadcast(member, line, sizeof line);
+        if (!*line)
+            break;
+        line[strcspn(line, "\n")] = '\0';
+        session.words = line;
+        serve(&session);
+    }
+    if (session.contender.state)
+        session.contender.close(&session.contender);
+    cf_seat_leave(&session.seat);
     return 0;
 }
 
 int main(int argc, char **argv)
 {
-    struct cf_bench_options options;
+    bool helps = argc == 2 && strcmp(argv[1], "--help") == 0;
+    uint64_t ranks, largest;
 
-    cf_bench_parse(argc, argv, about, &options);
-    if (options.threads || options.nodes || options.workload.memory == CF_MEMORY_HOST)
-        cf_die("the comparison runs processes on one node's GPUs: leave out --threads, --nodes and "
-               "--memory host");
-    options.workload.memory = CF_MEMORY_GPU;
-    options.ranks = options.ranks ? options.ranks : 1;
-    return cf_bench_start(&options, run_rank);
+    if (argc != 3 || !cf_text_to_number(argv[1], &ranks) || ranks > CF_TEAM_MAX ||
+        !cf_text_to_bytes(argv[2], &largest) || largest == 0) {
+        fputs(usage, helps ? stdout : stderr);
+        return helps ? 0 : 2;
+    }
+    return cf_team_run((int)ranks, false, run_rank, &largest);
 }

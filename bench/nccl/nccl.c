@@ -33,6 +33,7 @@ enum {
     NCCL_SHARES_GPUS = 23000
 };
 
+/* After the type comes a reduction or a root. */
 typedef int nccl_collective(const void *, void *, size_t, int, int, void *, CUstream);
 
 static struct {
@@ -47,7 +48,10 @@ static struct {
     int (*free)(void *);
     int (*add_window)(void *, void *, size_t, void **, int);
     int (*remove_window)(void *, void *);
-    nccl_collective *collectives[CF_COLLECTIVES];
+    nccl_collective *collectives[CF_BROADCAST + 1];
+    int (*reduce)(const void *, void *, size_t, int, int, int, void *, CUstream);
+    int (*allgather)(const void *, void *, size_t, int, void *, CUstream);
+    nccl_collective *reduce_scatter;
 } nccl;
 
 static const char *const symbols[] = {
@@ -65,11 +69,17 @@ static const char *const symbols[] = {
     "ncclAllReduce",
     "ncclScatter",
     "ncclGather",
+    "ncclBroadcast",
+    "ncclReduce",
+    "ncclAllGather",
+    "ncclReduceScatter",
 };
 
 struct state {
     void *comm;
-    void *windows[2];
+    void *buffers[CF_CONTENDER_BUFFERS];
+    void *windows[CF_CONTENDER_BUFFERS];
+    int buffer_count;
 };
 
 static void require(int result, const char *call)
@@ -119,11 +129,23 @@ static void call(void *context, const struct cf_workload *workload, CUstream str
         [CF_SUM] = 0, [CF_PROD] = 1, [CF_MAX] = 2, [CF_MIN] = 3, [CF_AVG] = 4,
     };
     const struct state *state = context;
-    int last = workload->collective == CF_ALLREDUCE ? redops[workload->redop] : workload->root;
+    enum cf_collective collective = workload->collective;
+    const char *send = workload->send;
+    char *recv = workload->recv;
+    size_t count = workload->count;
+    int dtype = dtypes[workload->data.dtype];
+    int redop = redops[workload->redop];
 
-    NCCL(nccl.collectives[workload->collective](workload->send, workload->recv, workload->count,
-                                                dtypes[workload->data.dtype], last, state->comm,
-                                                stream));
+    if (collective == CF_REDUCE)
+        NCCL(nccl.reduce(send, recv, count, dtype, redop, workload->root, state->comm, stream));
+    else if (collective == CF_ALLGATHER)
+        NCCL(nccl.allgather(send, recv, count, dtype, state->comm, stream));
+    else if (collective == CF_REDUCE_SCATTER)
+        NCCL(nccl.reduce_scatter(send, recv, count, dtype, redop, state->comm, stream));
+    else
+        NCCL(nccl.collectives[collective](send, recv, count, dtype,
+                                          collective == CF_ALLREDUCE ? redop : workload->root,
+                                          state->comm, stream));
 }
 
 static void check(void *context)
@@ -143,34 +165,36 @@ static void close_contender(struct cf_contender *contender)
 {
     struct state *state = contender->state;
 
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < state->buffer_count; i++) {
         if (state->windows[i])
             NCCL(nccl.remove_window(state->comm, state->windows[i]));
     }
     NCCL(nccl.destroy(state->comm));
     cf_team_barrier(contender->seat->member);
-    NCCL(nccl.free(contender->send));
-    NCCL(nccl.free(contender->recv));
+    for (int i = 0; i < state->buffer_count; i++)
+        NCCL(nccl.free(state->buffers[i]));
     free(state);
 }
 
-static char *new_buffer(struct state *state, int index, const struct cf_bench_options *options)
+static char *new_buffer(const struct cf_contender *contender, size_t bytes, bool registered)
 {
-    size_t bytes = cf_bench_capacity(options);
+    struct state *state = contender->state;
+    int index = state->buffer_count++;
     void *buffer = NULL;
 
     /* Its own allocator even for plain buffers, since in a graph it registers those by itself. */
     NCCL(nccl.alloc(&buffer, bytes));
-    if (!options->registered)
+    state->buffers[index] = buffer;
+    if (!registered)
         return buffer;
     NCCL(nccl.add_window(state->comm, buffer, bytes, &state->windows[index], NCCL_SYMMETRIC));
     if (!state->windows[index])
-        cf_die("NCCL cannot register windows on this machine: leave out --registered");
+        cf_die("NCCL cannot register windows on this machine");
     return buffer;
 }
 
-void cf_nccl_open(struct cf_contender *contender, const struct cf_seat *seat,
-                  const struct cf_bench_options *options, int blocks)
+void cf_nccl_join(struct cf_contender *contender, const struct cf_seat *seat, int least_blocks,
+                  int most_blocks)
 {
     const struct cf_member *member = seat->member;
     struct state *state = calloc(1, sizeof *state);
@@ -181,8 +205,8 @@ void cf_nccl_open(struct cf_contender *contender, const struct cf_seat *seat,
         .version = NCCL_CONFIG_VERSION,
         .blocking = NCCL_UNSET,
         .cluster_size = NCCL_UNSET,
-        .min_blocks = blocks ? blocks : NCCL_UNSET,
-        .max_blocks = blocks ? blocks : NCCL_UNSET,
+        .min_blocks = least_blocks ? least_blocks : NCCL_UNSET,
+        .max_blocks = most_blocks ? most_blocks : NCCL_UNSET,
         .split_share = NCCL_UNSET,
     };
 
@@ -197,7 +221,6 @@ void cf_nccl_open(struct cf_contender *contender, const struct cf_seat *seat,
                                        .call = call,
                                        .check = check,
                                        .abort = abort_calls,
+                                       .new_buffer = new_buffer,
                                        .close = close_contender};
-    contender->send = new_buffer(state, 0, options);
-    contender->recv = new_buffer(state, 1, options);
 }

@@ -7,8 +7,8 @@
 /* Opens the library and returns its version, as 23203 for 2.32.3. */
 int cf_nccl_load(const struct cf_seat *seat);
 
-/* Collective. `blocks` is the number per rank, or 0 for NCCL's own choice. */
-void cf_nccl_open(struct cf_contender *contender, const struct cf_seat *seat,
-                  const struct cf_bench_options *options, int blocks);
+/* Collective. It has no buffers yet. The blocks are per rank, and 0 leaves that limit to NCCL. */
+void cf_nccl_join(struct cf_contender *contender, const struct cf_seat *seat, int least_blocks,
+                  int most_blocks);
 
 #endif

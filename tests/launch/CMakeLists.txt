@@ -29,6 +29,7 @@ foreach(mpi IN ITEMS ompi mpich)
     endif()
 endforeach()
 
+cf_add_pytest(test_comparison.py LABELS once)
 cf_add_pytest(test_mpi.py TIMEOUT 600)
 cf_add_pytest(test_pmix_abi.py)
 cf_add_pytest(test_variables.py TIMEOUT 300)

@@ -5,6 +5,7 @@ import pty
 import subprocess
 
 import pytest
+from doctor.nodes import DOCTOR, said
 from launch.jobs import NO_LEAK_CHECK, Jobs, joined, lines, program, tool, wait_until
 
 CONFIG = """
@@ -95,6 +96,13 @@ def test_srun_before_and_during_mpi(slurm, mpi, library):
     steps = ["join", "init", "join", "count", "finalize"]
     output = slurm.run("srun", f"--mpi={mpi}", "-n2", program(library), *steps)
     assert output == joined(2, times=2) + ["mpi: 2 ranks"] * 2
+
+
+@pytest.mark.parametrize("mpi", ["none", "pmi2", "pmix"])
+def test_the_doctor_prints_one_line_for_each_node(slurm, mpi):
+    output = "\n".join(slurm.run("srun", f"--mpi={mpi}", "-N2", "-n3", *ON_NODE, DOCTOR))
+    assert [line.split(":")[0] for line in said(output, "ok")] == ["n1", "n2"]
+    assert "host memory of all ranks: right, by tcp" in said(output, "collective")
 
 
 def test_a_batch_script_is_one_rank_and_its_steps_are_jobs(slurm):
