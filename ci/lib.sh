@@ -30,8 +30,11 @@ need() {
         die "tools are missing; on Debian or Ubuntu: sudo apt-get install ${packages[*]}"
     fi
     echo "note: installing ${packages[*]}" >&2
-    apt-get -qq update >&2
-    DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${packages[@]}" >&2
+    (
+        flock 9
+        apt-get -qq update
+        DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${packages[@]}"
+    ) 9<"$root/ci/lib.sh" >&2
 }
 
 # Puts the pinned Python tools of ci/requirements.txt in front of PATH.

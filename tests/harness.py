@@ -17,9 +17,20 @@ STEERING = re.compile(
     r"COLLFORGE_(?!CACHE$|OFFLINE$).*|.*IGNORE_CUDA_DETECTION|TORCH_CUDA_ARCH_LIST|CUDAARCHS"
     r"|NVCC_GENCODE|CMAKE_BUILD_PARALLEL_LEVEL|NINJA_STATUS"
 )
-# For builds whose speed at run time is of no interest: it saves most of the compiler's time.
-QUICK = {"CFLAGS": "-DCF_ONE_REDUCTION_LOOP"}
-KERNEL = 'extern "C" __global__ void k(float *p) { *p = VALUE; }\n'
+OPS = sorted(path.parent.name for path in SOURCE.glob("ops/*/op.ini"))
+# For builds whose speed at run time is of no interest; each saves two thirds of a compiler's time.
+# CFLAGS cannot undo the build type's -O3, which comes later.
+QUICK = {
+    "CFLAGS": "-DCF_ONE_REDUCTION_LOOP",
+    "CMAKE_C_COMPILER_LAUNCHER": 'sh;-c;exec "$@" -O0;sh',
+}
+WITH_MPI = ["--mpi=mpicc.openmpi"] if shutil.which("mpicc.openmpi") else []
+QUICK_KERNELS = {"NVCC_APPEND_FLAGS": "--Ofast-compile=max"}  # from CUDA 12.9 on
+# For the matrix, and for builds that must give its bytes.
+AS_MATRIX = {**QUICK_KERNELS, "CMAKE_C_COMPILER_LAUNCHER": SOURCE / "tests/matrix/launcher.sh"}
+# nvcc reads cuda_runtime.h before any source, and for a tiny one that is nearly all of its time.
+NO_HEADERS = "-D__CUDA_RUNTIME_H__"
+KERNEL = 'extern "C" __attribute__((global)) void k(float *p) { *p = VALUE; }\n'
 
 
 def environment(changes=None):
@@ -28,6 +39,13 @@ def environment(changes=None):
     merged["COLLFORGE_IFNAME"] = "lo"
     merged.update(changes or {})
     return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def quick_and_cached(cache):
+    """QUICK, through a ccache in that folder if ccache is installed."""
+    ccache = shutil.which("ccache")
+    launcher = QUICK["CMAKE_C_COMPILER_LAUNCHER"] + (f";{ccache}" if ccache else "")
+    return {**QUICK, "CMAKE_C_COMPILER_LAUNCHER": launcher, "CCACHE_DIR": cache}
 
 
 def run(*command, env=None, status=0, cwd=None, timeout=600):
@@ -67,8 +85,8 @@ def script(path, body):
 
 
 def tiny_op(folder, ini=""):
-    """An op with no host side that compiles in a second."""
-    write(folder / "op.ini", f"[op]\nkernels = kernels.cu\n{ini}\n")
+    """An op with no host side that compiles in no time."""
+    write(folder / "op.ini", f"[op]\nkernels = kernels.cu\ncuda_flags = {NO_HEADERS}\n{ini}\n")
     write(folder / "kernels.cu", '#include "value.cuh"\n' + KERNEL)
     write(folder / "value.cuh", "#ifndef VALUE\n#define VALUE 1\n#endif\n")
     return folder
@@ -115,6 +133,15 @@ def copy_source(folder):
         SOURCE, folder, ignore=lambda at, names: local(at, names) if Path(at) == SOURCE else []
     )
     return folder
+
+
+def shrink_kernels(source, but=None):
+    """Gives the built-in ops of a copy of the sources one tiny kernel each."""
+    for op in set(OPS) - {but}:
+        write(source / "ops" / op / "kernels.cu", KERNEL.replace("VALUE", "1"))
+        with (source / "ops" / op / "op.ini").open("a") as ini:
+            ini.write(f"cuda_flags = {NO_HEADERS}\n")
+    return source
 
 
 def dynamic(path, tag):

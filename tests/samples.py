@@ -5,7 +5,7 @@ import struct
 import tarfile
 import zipfile
 
-from harness import KERNEL, run, toolkit, write
+from harness import KERNEL, NO_HEADERS, run, toolkit, write
 
 MAIN = "int main() { k<<<1, 1>>>(nullptr); }\n"
 
@@ -27,7 +27,8 @@ class Samples:
             name = f"k{len(self.made)}"
             path = self.folder / f"{name}{suffix}"
             text = write(self.folder / f"{name}.cu", f"#define k {name}\n#define VALUE 1\n{source}")
-            run(toolkit(cuda), *gencode(targets), *flags, text, "-o", path)
+            bare = [NO_HEADERS] if source == KERNEL and suffix in (".cubin", ".fatbin") else []
+            run(toolkit(cuda), *gencode(targets), *bare, *flags, text, "-o", path)
             self.made[key] = path
         return self.made[key]
 

@@ -74,6 +74,8 @@ jobs:
           pattern: part-*
           path: parts
       - run: ci/merge dist parts/*
+      # No part has seen the others' packages.
+      - run: build/bin/collforge check dist
       - uses: actions/upload-artifact@v4
         with:
           name: dist

@@ -3,7 +3,18 @@
 from pathlib import Path
 
 import pytest
-from harness import collforge, collforge_json, fatbin_targets, run, tiny_op, toolkit, write
+from harness import (
+    KERNEL,
+    NO_HEADERS,
+    OPS,
+    collforge,
+    collforge_json,
+    fatbin_targets,
+    run,
+    tiny_op,
+    toolkit,
+    write,
+)
 
 LINES = Path(__file__).with_name("arch-lists.tsv").read_text().splitlines()
 CASES = [line.split("\t") for line in LINES if not line.startswith("#")]
@@ -73,8 +84,9 @@ def test_a_gencode_means_what_it_does_to_nvcc(tmp_path, arch, code, expected):
     if not expected:
         assert f'"{flag}" is refused by nvcc' in result.stderr
         assert f"use arch=compute_{code.split('_')[1]} " in result.stderr
-    source, fatbin = write(tmp_path / "k.cu", "__global__ void k() {}"), tmp_path / "k.fatbin"
-    refused = run(toolkit("13.0"), "-fatbin", flag, source, "-o", fatbin, status=None).returncode
+    source, fatbin = write(tmp_path / "k.cu", KERNEL), tmp_path / "k.fatbin"
+    nvcc = [toolkit("13.0"), "-fatbin", NO_HEADERS, "-DVALUE=1"]
+    refused = run(*nvcc, flag, source, "-o", fatbin, status=None).returncode
     assert ([] if refused else fatbin_targets(fatbin)) == result.stdout.split()
 
 
@@ -174,7 +186,7 @@ def test_limits_apply_only_with_op():
     assert archs("6.0;7.0", cuda="12.9").stdout == "sm_60 sm_70\n"
     assert archs("6.0;7.0", "--op", "allreduce", cuda="12.9").stdout == "sm_70\n"
     assert "needs CUDA 12.0" in archs("8.0", "--op", "gather", cuda="11.8", status=1).stderr
-    assert "allreduce, gather" in archs("8.0", "--op", "alreduce", status=2).stderr
+    assert ", ".join(OPS) in archs("8.0", "--op", "alreduce", status=2).stderr
 
 
 def test_ptx_does_not_step_down_below_an_ops_minimum(tmp_path):

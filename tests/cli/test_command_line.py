@@ -12,6 +12,23 @@ def test_version_and_help():
     assert {"archs", "build", "fetch", "index", "new"} <= set(commands)
     for command in commands:
         assert "--json" in collforge(command, "--help").stdout
+    assert "ops to build" in collforge("build", "--help").stdout
+    assert "ops to build" not in collforge("check", "--help").stdout
+
+
+def test_ops_with_the_same_limits_share_their_notes(tmp_path):
+    plan = ["build", "--dry-run", "--package=none", "--cuda=12.9"]
+    notes = collforge(*plan, "--archs=6.0;7.0").stderr
+    assert notes.count("dropped 6.0") == 1
+    assert "each op needs compute capability 7.0" in notes
+
+    ops = f"--ops=gather,scatter,{tiny_op(tmp_path / 'tiny', 'min_cc = 8.0')}"
+    notes = collforge(*plan, "--archs=6.0;8.0", ops).stderr
+    assert notes.count("dropped 6.0") == 2
+    assert "each of gather, scatter needs" in notes and "tiny needs" in notes
+
+    notes = collforge(*plan, "--archs=6.0", status=1).stderr
+    assert notes.count("note: skipped") == 1 and "skipped allgather, allreduce" in notes
 
 
 @pytest.mark.parametrize(
@@ -47,12 +64,6 @@ def test_what_is_not_understood_is_exit_2(tmp_path, arguments, message):
     result = collforge(*arguments, status=2, cwd=tmp_path)
     assert message in result.stderr
     assert result.stdout == ""
-    assert not list(tmp_path.iterdir())
-
-
-def test_what_this_version_lacks_is_refused(tmp_path):
-    result = collforge("build", "--archs=9.0", "--mpi=mpicc", status=1, cwd=tmp_path)
-    assert "not available in this version" in result.stderr
     assert not list(tmp_path.iterdir())
 
 

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import os
+import shutil
+import signal
 
 import pytest
-from harness import collforge, collforge_json, files_in, run, write
+from harness import collforge, collforge_json, files_in, run, script, write
 
 
 def names(index):
@@ -38,6 +41,21 @@ def test_a_damaged_package_is_listed_without_facts(tmp_path):
     [entry] = json.loads(result.stdout)["files"]
     assert (entry["variant"], entry["targets"], entry["min_driver"]) == ("cu12-ib", None, None)
     assert "collforge_cu12_ib" in result.stderr
+
+
+def test_an_interruption_is_not_taken_for_a_missing_cmake(tmp_path):
+    dist = write(tmp_path / "dist/README", "").parent
+    for name in "ab":
+        run("tar", "-czf", f"{name}.tar.gz", "README", cwd=dist)
+    script(
+        tmp_path / "bin/cmake",
+        f"""if [ "$1" = --version ] && ! mkdir "{tmp_path}/asked"; then kill $PPID; fi
+        exec "{shutil.which("cmake")}" "$@" """,
+    )
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    error = collforge("index", dist, env=env, status=-signal.SIGTERM).stderr
+    assert "interrupted" in error and "there is none" not in error
+    assert not (dist / "index.json").exists()
 
 
 def test_a_missing_folder_is_not_created(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from harness import (
     BUILDER,
     QUICK,
+    QUICK_KERNELS,
     collforge,
     collforge_json,
     copy_source,
@@ -75,7 +76,7 @@ def test_two_majors_in_one_build(tmp_path):
     toolkit("12.9"), toolkit("13.0")
     collforge("new", "my_op", cwd=tmp_path)
     flags = ["--cuda=12.9,13.0", "--archs=7.0;9.0", "--ops=my_op", "--package=deb", "--ib=off"]
-    collforge("build", *flags, cwd=tmp_path)
+    collforge("build", *flags, env=QUICK | QUICK_KERNELS, cwd=tmp_path)
     assert fatbin_targets(tmp_path / "dist/fatbin/cu12/my_op.fatbin") == ["sm_70", "sm_90"]
     assert fatbin_targets(tmp_path / "dist/fatbin/cu13/my_op.fatbin") == ["sm_90"]
     packages = sorted(path.name.split("_")[0] for path in tmp_path.glob("dist/*.deb"))

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 from harness import collforge, collforge_json, files_in, run, script, toolkit, write
@@ -168,3 +169,14 @@ def test_what_a_killed_fetch_left_is_replaced(tmp_path, only_cuda_missing):
     script(conda, 'mkdir "$5"')
     assert "has no nvcc" in fetch("12.3", only_cuda_missing).stderr
     assert files_in(tmp_path / "cache") == ["cuda-12.3/collforge-part.json"]
+
+
+@pytest.mark.parametrize("tool", ["ninja", "nvcc"])
+def test_an_interruption_is_not_blamed_on_a_tool_just_fetched(tmp_path, only_cuda_missing, tool):
+    signals = script(tmp_path / "signals", "kill $PPID")
+    copy = f'"{shutil.which("cp")}" "{signals}" "$5/bin/{tool}"'
+    script(tmp_path / "bin/micromamba", f'mkdir -p "$5/bin"; {copy}')
+    (tmp_path / "bin" / tool).unlink(missing_ok=True)
+    flags = ["--cuda=13.77", "--archs=9.0", "--package=none"]
+    error = collforge("fetch", *flags, env=only_cuda_missing, status=-signal.SIGTERM).stderr
+    assert "interrupted" in error.splitlines()[-1]

@@ -7,10 +7,10 @@ import pytest
 from cross.aarch64 import need
 from harness import (
     BUILDER,
-    QUICK,
     SOURCE,
     collforge,
     compile_steps,
+    quick_and_cached,
     run,
     tiny_op,
     toolkit,
@@ -25,7 +25,7 @@ def env(tmp_path):
     """For a ccache that is empty and has its default settings."""
     need("ccache")
     unset = dict.fromkeys([*LAUNCHERS, *(name for name in os.environ if "CCACHE" in name)])
-    return {**unset, **QUICK, "CCACHE_DIR": tmp_path / "ccache"}
+    return {**unset, "CCACHE_DIR": tmp_path / "ccache"}
 
 
 def counts(env):
@@ -65,7 +65,7 @@ def test_an_older_header_and_a_lost_kernel_are_still_seen(tmp_path, env):
     build_kernels(tmp_path, "b", env)
     os.utime(write(op / "value.cuh", "#define VALUE 2\n"), (1000, 1000))
     assert compile_steps(build_kernels(tmp_path, "b", env)) == ["tiny compute_90", "tiny sm_90"]
-    write(op / "kernels.cu", "__device__ int unused;\n")
+    write(op / "kernels.cu", "__attribute__((device)) int unused;\n")
     flags = ["--ops=tiny", "--package=none", "--archs=9.0", "--build-dir=b"]
     error = collforge("build", *flags, env=env, cwd=tmp_path, status=1).stderr
     assert "tiny holds no kernel for sm_90" in error
@@ -74,10 +74,11 @@ def test_an_older_header_and_a_lost_kernel_are_still_seen(tmp_path, env):
 def test_host_code_hits_unless_it_reads_a_file_of_the_build_folder(tmp_path, env):
     collforge("new", tmp_path / "my_op")
     flags = ["--ops=my_op", "--archs=9.0", "--ib=off", "--package=tgz"]
+    env |= LAUNCHERS | quick_and_cached(env["CCACHE_DIR"])
     seen = []
     for name in ["first", "second"]:
         folders = [f"--build-dir={name}", f"--out={name}/dist"]
-        result = collforge("build", *flags, *folders, env={**env, **LAUNCHERS}, cwd=tmp_path)
+        result = collforge("build", *flags, *folders, env=env, cwd=tmp_path)
         seen.append(counts(env))
     steps = len(re.findall("Building C|Compiling", result.stderr))
     [(_, first_misses), (hits, misses)] = seen

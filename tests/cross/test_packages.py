@@ -18,7 +18,7 @@ from cross.aarch64 import (
     programs_in,
     sysroot,
 )
-from harness import BUILDER, QUICK, SOURCE, collforge, need_namespaces, run, toolkit
+from harness import AS_MATRIX, BUILDER, QUICK, SOURCE, collforge, need_namespaces, run, toolkit
 
 pytestmark = on_x86_64
 
@@ -56,8 +56,8 @@ def test_kernels_are_compiled_once_for_a_toolkit_and_host_code_once_for_a_cpu():
     variants = len(list(build.glob("host/*-aarch64")))
     assert copies["runtime/CMakeFiles/cf_runtime.dir/net/network"] == variants
     assert copies["runtime/CMakeFiles/cf_runtime.dir/comm"] == len(list(build.glob("device/*")))
-    heavy = [count for name, count in copies.items() if re.search("cf_builder|/reduce/", name)]
-    assert set(heavy) == {1}
+    for heavy in ["cf_builder.dir/", "cf_runtime.dir/reduce/"]:
+        assert {count for name, count in copies.items() if heavy in name} == {1}
 
 
 def test_borrowed_objects_read_nothing_that_differs_between_variants():
@@ -92,7 +92,7 @@ def packager(tmp_path_factory):
         ["cmake", "--install", folder / "b", "--prefix", folder / "any prefix"],
         ["cpack", "--config", folder / "b/CPackConfig.cmake", "-B", folder / "out"],
     ]:
-        run("unshare", "--map-root-user", "--net", *command, cwd=source)
+        run("unshare", "--map-root-user", "--net", *command, env=AS_MATRIX, cwd=source)
     return folder
 
 

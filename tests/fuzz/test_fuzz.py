@@ -24,8 +24,8 @@ def programs(tmp_path_factory):
     if not shutil.which("clang") or run(*command, status=None).returncode:
         pytest.skip("Clang with libFuzzer is not installed")
     settings = [f"-DCOLLFORGE_{name}=ON" for name in ["BUILDER_ONLY", "TESTS", "SANITIZE"]]
-    settings += ["-DCMAKE_C_COMPILER=clang", "-DCMAKE_BUILD_TYPE=Debug"]
-    settings += ["-DCMAKE_C_FLAGS=-O1 -fsanitize=fuzzer-no-link"]
+    settings += ["-DCMAKE_C_COMPILER=clang", "-DCMAKE_BUILD_TYPE=None"]
+    settings += ["-DCMAKE_C_FLAGS=-O1 -g1 -fsanitize=fuzzer-no-link"]
     run("cmake", "-S", SOURCE, "-B", BUILD, "-GNinja", *settings)
     run("cmake", "--build", BUILD, "--target", *(f"fuzz_{name}" for name in NAMES))
     return BUILD / "bin"

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import collforge
+from harness import AS_MATRIX, WITH_MPI, collforge
 
 FOLDER = Path(os.environ["CF_TEST_BUILD"]) / "matrix"
 WANTED = {"--cuda": ["12.9", "13.0"], "--ib": ["on", "off"], "--cpu": ["x86_64", "aarch64"]}
@@ -31,14 +31,14 @@ def refusals():
 def test_what_can_be_built_is_built(refusals):
     shutil.rmtree(FOLDER / "dist", ignore_errors=True)
     (FOLDER / "dist").mkdir(parents=True)
-    flags = []
+    flags = [*WITH_MPI]
     for flag, values in WANTED.items():
         left = [value for value in values if (flag, value) not in refusals]
         if not left:
             pytest.skip(refusals[flag, values[0]])
         flags.append(f"{flag}={','.join(left)}")
     folders = ["--build-dir", FOLDER / "build", "--out", FOLDER / "dist"]
-    result = collforge("build", ARCHS, *flags, *folders, timeout=1700)
+    result = collforge("build", ARCHS, *flags, *folders, env=AS_MATRIX, timeout=1700)
     (FOLDER / "build.log").write_text(result.stderr)
     assert all(Path(line).is_file() for line in result.stdout.splitlines())
 

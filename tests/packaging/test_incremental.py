@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from harness import (
+    NO_HEADERS,
     collforge,
     compile_steps,
     cuda_major,
@@ -30,6 +31,9 @@ class Project:
             f'case " $* " in *" -o "*) echo "$*" >>"{self.log}" ;; esac\nexec "{toolkit()}" "$@"',
         )
         self.fatbin = self.folder / f"dist/fatbin/cu{cuda_major()}/one.fatbin"
+
+    def add_flags(self, flags):
+        write(self.one / "op.ini", f"kernels = kernels.cu\ncuda_flags = {NO_HEADERS} {flags}\n")
 
     def run(self, archs="8.0", **options):
         flags = ["--archs", archs, "--cuda", self.nvcc, f"--ops={self.one},{self.two}"]
@@ -73,7 +77,7 @@ def test_a_header_or_a_flag_rebuilds_its_op_alone(project):
     write(project.one / "value.cuh", "#ifndef VALUE\n#define VALUE 2\n#endif\n")
     assert project.build() == steps("one", "compute_80 sm_80")
     assert project.fatbin.read_bytes() != first
-    write(project.one / "op.ini", "kernels = kernels.cu\ncuda_flags = -DVALUE='3 - 2'\n")
+    project.add_flags("-DVALUE='3 - 2'")
     assert project.build() == steps("one", "compute_80 sm_80")
     assert project.fatbin.read_bytes() == first
 
@@ -112,7 +116,7 @@ def test_an_older_file_is_seen_after_a_build_that_failed(project):
     project.build()
     second = project.fatbin.read_bytes()
     write(project.one / "value.cuh", "#define VALUE 3\n")
-    write(project.two / "kernels.cu", "__device__ int x;\n")
+    write(project.two / "kernels.cu", "__attribute__((device)) int x;\n")
     project.run(status=1)
     old_header(project.one / "value.cuh", 2)
     write(project.two / "kernels.cu", good)
@@ -128,7 +132,7 @@ def test_another_include_folder_is_seen(project, way):
     for value in [1, 2]:
         old_header(project.one / f"v{value}/value.cuh", value)
     if way.startswith("-"):
-        write(project.one / "op.ini", f"kernels = kernels.cu\ncuda_flags = {way} current\n")
+        project.add_flags(f"{way} current")
     for value in [2, 1]:
         link.unlink(missing_ok=True)
         link.symlink_to(f"v{value}")
@@ -154,7 +158,10 @@ def test_a_compile_error_or_a_missing_kernel_fails_every_time_and_spares_dist(pr
     before = project.fatbin.read_bytes()
     source = project.one / "kernels.cu"
     shutil.copy(source, project.folder / "saved")
-    for text, message in [("nonsense", "kernels.cu"), ("__device__ int x;", "holds no kernel")]:
+    for text, message in [
+        ("nonsense", "kernels.cu"),
+        ("__attribute__((device)) int x;", "holds no kernel"),
+    ]:
         source.write_text(text + "\n")
         for _ in range(2):
             assert message in project.run(status=1).stderr

@@ -20,6 +20,7 @@ from harness import (
     hiding_verbs_headers,
     need_namespaces,
     run,
+    shrink_kernels,
     toolkit,
     verbs_references,
     write,
@@ -33,7 +34,7 @@ class Runtime:
     """A packager's build, of sources with one more op and one that the list leaves nothing of."""
 
     def __init__(self, folder):
-        self.source = copy_source(folder / "the source")
+        self.source = shrink_kernels(copy_source(folder / "the source"))
         self.build = folder / "the build"
         self.prefix = folder / "the prefix"
         collforge("new", self.source / "ops/extra")
@@ -192,10 +193,11 @@ def test_host_code_is_rebuilt_only_for_a_change(work, tmp_path):
     os.utime(write(work / "my-op/exports.map", "{ global: cf_older; local: *; };"), (1000, 1000))
     assert compiled() == []
     assert exported(*work.glob("build/host/*/lib/libcollforge_my_op.so")) == ["cf_older"]
-    another = {"CFLAGS": f"{QUICK['CFLAGS']} -DANOTHER"}
+    another = {**QUICK, "CFLAGS": f"{QUICK['CFLAGS']} -DANOTHER"}
     assert "comm.c.o" in compiled(env=another)
     env = {**another, "C_INCLUDE_PATH": tmp_path}
-    assert "comm.c.o" in build(work, "--package=tgz", "--out", tmp_path, env=env).stderr
+    flags = ["--ops=my-op", "--package=tgz", "--out", tmp_path]
+    assert "comm.c.o" in build(work, *flags, archs="9.0", env=env).stderr
 
 
 def configure_against(runtime, source, folder, archs, **options):

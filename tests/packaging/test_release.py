@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    OPS,
     QUICK,
     SOURCE,
     collforge,
@@ -24,6 +25,7 @@ from harness import (
     need_namespaces,
     run,
     script,
+    shrink_kernels,
     toolkit,
     verbs_references,
     write,
@@ -32,7 +34,6 @@ from harness import (
 VERSION = (SOURCE / "VERSION").read_text().strip()
 CPU = platform.machine()
 DEB_CPU = {"x86_64": "amd64", "aarch64": "arm64"}[CPU]
-OPS = sorted(path.parent.name for path in SOURCE.glob("ops/*/op.ini"))
 TARGETS = ["sm_80", "sm_90", "compute_90"]
 LIST = {**QUICK, "TORCH_CUDA_ARCH_LIST": "7.0;8.0;9.0+PTX", "IGNORE_CUDA_DETECTION": "1"}
 PROGRAM = """
@@ -69,7 +70,7 @@ class Variant:
 
 class Release:
     def __init__(self, folder):
-        self.clone = copy_source(folder / "a clone")
+        self.clone = shrink_kernels(copy_source(folder / "a clone"), but="gather")
         self.result = run("ci/build", env=LIST, cwd=self.clone)
         self.dist = shutil.copytree(self.clone / "dist", folder / "first")
         (folder / "any where").mkdir()
@@ -87,8 +88,8 @@ def release(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def second(release):
-    """The same again with --release 2, into the clone's dist."""
-    return run("ci/build", "--release", "2", env=LIST, cwd=release.clone)
+    """The wheels again with --release 2, into the clone's dist."""
+    return run("ci/build", "--release", "2", "--package=wheel", env=LIST, cwd=release.clone)
 
 
 @pytest.fixture(params=["ib", "noib"])
@@ -152,9 +153,18 @@ def test_the_tarball_runs_anywhere_and_needs_only_the_c_library(release, variant
     assert dynamic(variant.library, "SONAME") == ["libcollforge.so.1"]
     for name in dynamic(variant.library, "NEEDED"):
         assert re.match(r"lib(c|dl|pthread|m|rt)\.so|ld-linux", name)
-    assert dynamic(variant.bench, "RUNPATH") == ["$ORIGIN/../lib"]
+    for user in variant.bench, variant.tree / "lib/libcollforge-nccl.so":
+        assert dynamic(user, "RUNPATH") == ["$ORIGIN/../lib"]
     for name in files_in(variant.tree):
         assert str(release.clone).encode() not in (variant.tree / name).read_bytes(), name
+
+
+def test_each_format_holds_the_nccl_adapter(variant):
+    adapter = "lib/libcollforge-nccl.so"
+    assert f"{variant.prefix}/{adapter}" in run("dpkg-deb", "--contents", variant.deb).stdout
+    assert f"{variant.prefix}/{adapter}" in run("rpm", "-qpl", variant.rpm).stdout
+    with zipfile.ZipFile(variant.wheel) as wheel:
+        assert wheel.read(f"{variant.module}/{adapter}") == (variant.tree / adapter).read_bytes()
 
 
 def test_the_bench_runs_across_two_nodes(variant):

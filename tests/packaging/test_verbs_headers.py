@@ -145,7 +145,7 @@ def test_a_cross_build_sees_neither_their_neighbours_nor_their_path_nor_older_on
 
 def test_off_builds_without_them_and_on_with_fetched_ones(machine):
     def library(ib, variant):
-        flags = ["--ib", ib, "--ops=gather", "--package=tgz", "--offline"]
+        flags = ["--ib", ib, "--ops=allgather", "--package=tgz", "--offline"]
         machine.collforge("build", *flags)
         run("tar", "-xf", *machine.folder.glob(f"dist/*-{variant}-*.tar.gz"), cwd=machine.folder)
         [found] = machine.folder.glob(f"*/cu*-{variant}/lib/libcollforge.so.1")

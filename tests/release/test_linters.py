@@ -36,6 +36,7 @@ RPMLINT = {
     r"no-major-in-name": IN_OPT,
     r"(postin-without-ldconfig|library-without-ldconfig-postun) /opt/": "ldconfig skips /opt",
     r"binary-or-shlib-defines-rpath \S+ \(R\w+: \$ORIGIN/\.\./lib\)": "A program finds its variant",
+    r"invalid-soname \S+ libcollforge-(nccl|mpi)\.so$": "Its ABI is another's; users preload it",
     r"no-url-tag": NO_ADDRESS,
     r"no-signature": "Signing is the publisher's step, with their key, before `collforge index`",
     r"no-documentation|no-manual-page-for-binary collforge$": NO_MANUAL,
@@ -55,7 +56,7 @@ RPMLINT = {
 def sample(extension):
     """These two are slow, so they get each kind of package, CUDA major, IB choice and CPU once."""
     x86, arm = {"deb": ["_amd64", "_arm64"], "rpm": [".x86_64", ".aarch64"]}[extension]
-    patterns = [f"*-cu13-ib*{x86}", f"*-cu12-noib*{arm}", f"*-builder*{x86}"]
+    patterns = [f"*-cu13-ib*{x86}", f"*-cu12-noib*{arm}", f"*-builder*{x86}", f"*-openmpi*{x86}"]
     found = [path for pattern in patterns for path in DIST.glob(f"{pattern}.{extension}")]
     return found or sorted(DIST.glob(f"*.{extension}"))
 

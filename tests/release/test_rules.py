@@ -203,6 +203,12 @@ def test_a_program_for_a_newer_glibc(tmp_path, kind):
     assert_broken(package, "glibc", BENCH, "needs glibc 2.99")
 
 
+def test_a_wheel_with_a_tag_of_the_older_kind(tmp_path):
+    wheel = original("wheel", "cu13-noib", CPU)
+    renamed = tmp_path / re.sub(r"manylinux_2_\d+", "manylinux2010", wheel.name)
+    assert_broken(shutil.copy(wheel, renamed), "glibc", LIBRARY, "says 2.12")
+
+
 @pytest.mark.parametrize(("kind", "field"), [("rpm", "Requires"), ("deb", "Depends")])
 def test_no_glibc_label(tmp_path, kind, field):
     package = Package(tmp_path, kind)
@@ -311,6 +317,13 @@ def test_an_internal_name_exported(tarball):
     text = "void cf_version(void) {} void cf_allreduce(void) {} void cf_error_set(void) {}"
     compile_c(tarball.tree / LIBRARY, text, "-shared")
     assert_broken(tarball, "exports", LIBRARY, "exports cf_error_set, which")
+
+
+def test_an_adapter_that_exports_its_internals(tarball):
+    adapter = "lib/libcollforge-nccl.so"
+    text = "void ncclSend(void) {} void cf_nccl_launch(void) {}"
+    compile_c(tarball.tree / adapter, text, "-shared")
+    assert_broken(tarball, "exports", adapter, "exports cf_nccl_launch, which")
 
 
 def test_a_library_that_no_map_describes(tarball):

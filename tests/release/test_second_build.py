@@ -12,12 +12,21 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import SOURCE, collforge, files_in, has_namespaces, run, write
+from harness import (
+    AS_MATRIX,
+    OPS,
+    SOURCE,
+    WITH_MPI,
+    collforge,
+    files_in,
+    has_namespaces,
+    run,
+    write,
+)
 
 DIST = Path(os.environ["CF_TEST_DIST"])
 VERSION = (SOURCE / "VERSION").read_text().strip()
 CPU = platform.machine()
-BUILTIN = sorted(path.parent.name for path in SOURCE.glob("ops/*/op.ini"))
 FLAGS = ["--cuda=13.0", "--archs=7.0 9.0", "--ib=on", f"--cpu={CPU}"]
 ELSEWHERE = {"TZ": "NZST-12", "LC_ALL": "de_DE.UTF-8", "LANGUAGE": "de", "USER": "someone"}
 # With a namespace, also as another user on another host.
@@ -54,13 +63,16 @@ class Second:
         self.dist = folder / "dist"
         self.command = [self.builder, "build", *FLAGS, "--build-dir=a much longer name to build in"]
         start = AS_ANOTHER if has_namespaces() else '"$@"'
-        ops = ",".join([*BUILTIN, "my_op"])
+        ops = ",".join([*OPS, "my_op"])
         shell = ["sh", "-c", f"umask 077; exec {start}", "sh"]
-        run(*shell, *self.command, "--ops", ops, "-j3", env=ELSEWHERE, cwd=folder, timeout=1100)
+        env = ELSEWHERE | AS_MATRIX
+        run(
+            *shell, *self.command, *WITH_MPI, "--ops", ops, "-j3", env=env, cwd=folder, timeout=1100
+        )
         self.files = contents(self.dist)
 
     def build(self, *flags, **options):
-        return run(*self.command, *flags, cwd=self.folder, **options)
+        return run(*self.command, *flags, env=AS_MATRIX, cwd=self.folder, **options)
 
     def refused(self, *flags):
         error = self.build("--package=deb", *flags, status=1).stderr
@@ -86,8 +98,9 @@ def second(tmp_path_factory):
 def test_every_file_has_the_matrixs_bytes(second):
     names = [name for name in second.files if "collforge" in name or name.endswith(".fatbin")]
     names = [name for name in names if "my_op" not in name and "my-op" not in name]
-    # Runtime and development files, the builder, the source.
-    assert len(names) == 6 + 4 + 1 + len(BUILTIN)
+    # Runtime and development files, the builder, the source, and the MPI adapter, which the
+    # matrix builds with another variant.
+    assert len(names) == 6 + 4 + 1 + 3 * len(WITH_MPI) + len(OPS)
     assert [name for name in names if second.files[name] != (DIST / name).read_bytes()] == []
 
 

@@ -71,6 +71,11 @@ def test_ops_that_fare_alike_share_a_section():
         assert gpus <= set(rows[label].split(", "))
 
 
+def test_ops_that_drop_a_target_for_the_same_limit_share_a_section():
+    _, rows = sections("--cuda=12.9", "--archs=6.0;7.0").values()
+    assert rows["dropped"] == "6.0: each op needs compute capability 7.0 or newer"
+
+
 def test_an_op_with_limits_has_its_own_section_and_coverage(tmp_path):
     op = tiny_op(tmp_path / "hopper", "min_cc = 9.0\nneeds_a = yes")
     flags = ["--cuda=13.0", "--archs=8.0;8.6;9.0", f"--ops=allreduce,{op}"]
