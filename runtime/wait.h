@@ -25,8 +25,11 @@ struct cf_wait cf_wait_begin(const struct cf_patience *patience);
 
 uint64_t cf_wait_elapsed(const struct cf_wait *wait);
 
-/* Calls the user's function, if there is one. */
-void cf_wait_make_progress(const struct cf_wait *wait);
+/*
+ * Calls the user's function, if there is one. False if the caller should now sleep: it has waited
+ * for `awake_ns`, and that function has lately had no work that a sleep would hold up.
+ */
+bool cf_wait_make_progress(const struct cf_wait *wait, uint64_t awake_ns);
 
 /* Nanoseconds left; 0 once time is up. */
 uint64_t cf_wait_left(const struct cf_wait *wait);

@@ -179,8 +179,7 @@ bool cf_flow_stall(struct cf_flow *flow, struct cf_stall *stall)
         }
         if (!(stall->peer == CF_OWN_GPU ? may_wait_for_gpu : may_wait_for_peer)(flow, stall))
             return false;
-        cf_wait_make_progress(&stall->wait);
-        if (cf_wait_elapsed(&stall->wait) >= YIELD_FOR_NS ||
+        if (!cf_wait_make_progress(&stall->wait, YIELD_FOR_NS) ||
             !cf_wait_yield(&stall->wait, &flow->shy))
             doze(flow, stall);
     }

@@ -19,7 +19,7 @@ foreach(op IN LISTS CF_BUILTIN_OPS)
     target_include_directories(cf_runtime_support PUBLIC "${CF_OP_${op}_FOLDER}/include")
 endforeach()
 
-foreach(name IN ITEMS calls init)
+foreach(name IN ITEMS calls init wait)
     cf_add_unit_test(runtime_${name} SOURCES test_${name}.c LIBRARIES cf_runtime_support TIMEOUT 120)
 endforeach()
 cf_add_unit_test(runtime_reference SOURCES test_reference.c LIBRARIES cf_kit)

@@ -37,7 +37,7 @@ typedef struct cf_comm_config {
     int device;  /* a CUDA device ordinal, CF_DEVICE_AUTO or CF_DEVICE_NONE */
     /* Seconds to wait for an absent rank; INFINITY for no limit; 0 for COLLFORGE_TIMEOUT. */
     double timeout;
-    /* If set, called again and again while this rank waits on the host. */
+    /* If set, called again and again while this rank waits on the host; more often if busy. */
     void (*progress)(void *context);
     void *progress_context;
     /* If set, in place of COLLFORGE_HOST_ID: ranks with equal ones count as one node. */
