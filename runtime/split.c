@@ -256,7 +256,7 @@ static cf_status call_split(struct split *split, cf_status own)
     cf_status status;
 
     if (own != CF_OK)
-        cf_text_append(refusal, sizeof refusal, "%s", cf_last_error());
+        cf_error_copy(refusal, sizeof refusal);
     *module = (struct cf_module){&op, .run = run};
     status = cf_comm_block(split->comm, module, &call);
     if (status != CF_OK || split->status == CF_OK)

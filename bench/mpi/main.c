@@ -54,8 +54,8 @@ static void measure(const struct cf_contender *collforge, const struct cf_bench_
     workload.data.any_order = true;
     for (size_t size = 0; size < options->size_count; size++) {
         workload.count = options->counts[size];
-        rows[size].collforge_us = cf_measure(collforge, collforge->seat, workload, false);
-        rows[size].mpi_us = cf_measure(&mpi, mpi.seat, workload, false);
+        rows[size].collforge_us = cf_measure(collforge, workload, false);
+        rows[size].mpi_us = cf_measure(&mpi, workload, false);
     }
 }
 

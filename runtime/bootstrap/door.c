@@ -74,13 +74,6 @@ nfds_t cf_door_watch(const struct cf_door *door, struct pollfd *fds)
     return count;
 }
 
-static void close_socket(int *socket)
-{
-    if (*socket >= 0)
-        cf_fork_close(*socket);
-    *socket = -1;
-}
-
 /* Returns whether the caller is still waiting. */
 static bool hear(struct cf_door *door, struct cf_arrival *caller)
 {
@@ -89,13 +82,13 @@ static bool hear(struct cf_door *door, struct cf_arrival *caller)
     if (cause == 0 && cf_greeting_send(&door->manners, caller->socket))
         door->admit(door->context, caller->socket, &caller->greeting);
     else if (cause != EAGAIN)
-        close_socket(&caller->socket);
+        cf_fd_close(&caller->socket);
     return cause == EAGAIN;
 }
 
 static void drop_oldest(struct cf_door *door)
 {
-    close_socket(&door->callers[0].socket);
+    cf_fd_close(&door->callers[0].socket);
     door->count--;
     memmove(door->callers, door->callers + 1, (size_t)door->count * sizeof *door->callers);
 }
@@ -146,7 +139,7 @@ cf_status cf_door_serve(struct cf_door *door)
 void cf_door_close(struct cf_door *door)
 {
     for (int i = 0; i < CF_DOOR_LISTENERS; i++)
-        close_socket(&door->listeners[i]);
+        cf_fd_close(&door->listeners[i]);
     while (door->count > 0)
-        close_socket(&door->callers[--door->count].socket);
+        cf_fd_close(&door->callers[--door->count].socket);
 }

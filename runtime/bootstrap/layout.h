@@ -39,4 +39,14 @@ static inline int cf_layout_member(const struct cf_layout *layout, int node, int
     return layout->members[layout->first[node] + local_rank];
 }
 
+/* Its place among the members of its own node. */
+static inline int cf_layout_local_rank(const struct cf_layout *layout, int rank)
+{
+    int local_rank = 0;
+
+    while (cf_layout_member(layout, layout->node_of[rank], local_rank) != rank)
+        local_rank++;
+    return local_rank;
+}
+
 #endif

@@ -30,8 +30,7 @@ static void find_owner(struct cf_deal *deal)
     const struct cf_layout *layout = deal->flow->layout;
     int node = layout->node_of[deal->owner];
 
-    while (cf_layout_member(layout, node, deal->owners_local_rank) != deal->owner)
-        deal->owners_local_rank++;
+    deal->owners_local_rank = cf_layout_local_rank(layout, deal->owner);
     deal->first_leaf = cf_tree_leaf_of(layout->nodes, node);
     deal->end_leaf = deal->first_leaf + 1;
 }

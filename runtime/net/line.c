@@ -19,13 +19,6 @@
  */
 #define MOST_REBUFFS 10
 
-static void close_socket(int *socket)
-{
-    if (*socket >= 0)
-        cf_fork_close(*socket);
-    *socket = -1;
-}
-
 static void enter_phase(struct cf_line *line, enum cf_call_phase phase)
 {
     static const struct cf_patience pause = {.timeout_ns = PAUSE_NS};
@@ -41,7 +34,7 @@ static void end_call(struct cf_line *line)
     if (line->reply.socket >= 0)
         setsockopt(line->reply.socket, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
                    sizeof(struct linger));
-    close_socket(&line->reply.socket);
+    cf_fd_close(&line->reply.socket);
     line->reply.size = 0;
     line->phase = CF_CALL_NONE;
 }
@@ -156,7 +149,7 @@ static cf_status step_call(struct cf_line *line)
 /* Before the peer's card, it may only have given this call up for another. */
 static cf_status note_end(struct cf_line *line)
 {
-    close_socket(&line->socket);
+    cf_fd_close(&line->socket);
     if (line->heard == 0)
         return call_again(line, ECONNRESET);
     return cf_fail(CF_ERROR_PEER, "it has died, left or failed while connecting");
@@ -197,7 +190,7 @@ static cf_status swap_cards(struct cf_line *line)
         transport->adopt(&line->network, line->socket);
         line->socket = -1;
         line->state = CF_LINE_UP;
-        close_socket(&line->peers_watch);
+        cf_fd_close(&line->peers_watch);
     }
     return CF_OK;
 }
@@ -224,16 +217,16 @@ void cf_line_admit(struct cf_line *line, int socket)
     bool is_open = line->state == CF_LINE_UNWANTED || line->state == CF_LINE_CONNECTING;
 
     if (is_open && line->peer < line->terms->rank) {
-        close_socket(&line->peers_watch);
+        cf_fd_close(&line->peers_watch);
         line->peers_watch = socket;
         return;
     }
     if (line->socket >= 0 && line->heard == 0 && has_event(line->socket, POLLRDHUP))
-        close_socket(&line->socket);
+        cf_fd_close(&line->socket);
     if (is_open && line->socket < 0)
         take_as_line(line, socket);
     else
-        close_socket(&socket);
+        cf_fd_close(&socket);
 }
 
 cf_status cf_line_begin(struct cf_line *line, const struct cf_address *address)
@@ -265,8 +258,8 @@ struct cf_line *cf_line_create(const struct cf_line_terms *terms, int peer)
 static void let_go(struct cf_line *line)
 {
     end_call(line);
-    close_socket(&line->peers_watch);
-    close_socket(&line->socket);
+    cf_fd_close(&line->peers_watch);
+    cf_fd_close(&line->socket);
     if (line->network.state)
         line->terms->transport->on_demand->drop(&line->network);
     line->network.transport = NULL;

@@ -205,7 +205,7 @@ static nfds_t watch_lines(struct cf_switchboard *board, const int *peers, int co
 {
     bool is_connecting = false;
 
-    for (int i = 0; i<count && * ns> 0; i++) {
+    for (int i = 0; *ns > 0 && i < count; i++) {
         struct cf_line *line = find(board, peers[i]);
         struct pollfd fd = {.fd = -1};
 

@@ -176,13 +176,9 @@ static void play(struct group *group)
 
 static int local_rank_of(const struct cf_flow *flow, int rank)
 {
-    int local_rank = 0;
+    const struct cf_layout *layout = flow->layout;
 
-    if (flow->layout->node_of[rank] != flow->layout->node)
-        return -1;
-    while (cf_flow_member(flow, local_rank) != rank)
-        local_rank++;
-    return local_rank;
+    return layout->node_of[rank] == layout->node ? cf_layout_local_rank(layout, rank) : -1;
 }
 
 static void open_end(struct group *group, const cf_leg *first, size_t count)

@@ -13,17 +13,17 @@ enum {
     ALL_BUSY = (1 << STAGE_SLOTS) - 1
 };
 
-static struct cf_line *line(const struct cf_flow *flow, int writer, int reader)
+static struct cf_near_line *line(const struct cf_flow *flow, int writer, int reader)
 {
     return &flow->pairwise.lines[(size_t)writer * (size_t)flow->shape.local_ranks + (size_t)reader];
 }
 
-static struct cf_line *own_line(const struct cf_flow *flow, const struct cf_end *end)
+static struct cf_near_line *own_line(const struct cf_flow *flow, const struct cf_end *end)
 {
     return line(flow, flow->shape.local_rank, end->local_rank);
 }
 
-static const struct cf_line *their_line(const struct cf_flow *flow, const struct cf_end *end)
+static const struct cf_near_line *their_line(const struct cf_flow *flow, const struct cf_end *end)
 {
     return line(flow, end->local_rank, flow->shape.local_rank);
 }
@@ -96,7 +96,7 @@ static const cf_offer *hear_offer(struct cf_flow *flow, struct cf_end *end)
 /* Where the next piece is to go, or NULL if there is no room. */
 static char *take_slot(struct cf_flow *flow, struct cf_end *end)
 {
-    struct cf_line *own = own_line(flow, end);
+    struct cf_near_line *own = own_line(flow, end);
     uint64_t piece = own->filled + end->pending;
     unsigned slot;
 
@@ -112,7 +112,7 @@ static char *take_slot(struct cf_flow *flow, struct cf_end *end)
 /* Where the next piece is, or NULL if it has yet to come. */
 static char *find_piece(const struct cf_flow *flow, const struct cf_end *end)
 {
-    const struct cf_line *theirs = their_line(flow, end);
+    const struct cf_near_line *theirs = their_line(flow, end);
     uint64_t piece = own_line(flow, end)->emptied + end->pending;
 
     if (piece == load(&theirs->filled))
@@ -141,7 +141,7 @@ static bool move(struct cf_flow *flow, struct cf_end *end)
 
 static void commit(struct cf_flow *flow, struct cf_end *end)
 {
-    struct cf_line *own = own_line(flow, end);
+    struct cf_near_line *own = own_line(flow, end);
     uint64_t *counter = end->receives ? &own->emptied : &own->filled;
 
     tell(flow, end, counter, *counter + end->pending);

@@ -18,7 +18,7 @@ size_t cf_pairwise_max_legs(int ranks)
 
 size_t cf_pairwise_shared_bytes(const struct cf_layout *layout)
 {
-    return (size_t)layout->local_ranks * (size_t)layout->local_ranks * sizeof(struct cf_line);
+    return (size_t)layout->local_ranks * (size_t)layout->local_ranks * sizeof(struct cf_near_line);
 }
 
 static bool map_pinned(struct cf_pairwise *pairwise, const struct cf_layout *layout)

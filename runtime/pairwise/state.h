@@ -8,7 +8,7 @@
 #include "runtime/net/switchboard.h"
 
 /* What one rank of a node tells one other. Only the former writes it. */
-struct cf_line {
+struct cf_near_line {
     CF_APART uint64_t filled; /* pieces that it has sent */
     uint32_t
         offset[CF_SLOTS]; /* of the latest, from the start of its area, or of both that it trades */
@@ -52,7 +52,7 @@ struct cf_end {
 
 struct cf_pairwise {
     struct cf_switchboard *board; /* NULL with one node */
-    struct cf_line *lines;        /* in shared memory: by writer, then by reader */
+    struct cf_near_line *lines;   /* in shared memory: by writer, then by reader */
     struct cf_far_line *far_lines;
     struct cf_end *ends;
     int *far_peers; /* those that a wait is for */

@@ -47,14 +47,7 @@ void factors(struct rig *rig)
 static cf_status call_with(const struct rig *rig, const struct cf_workload *workload,
                            const cf_factor *factor)
 {
-    cf_dtype dtype = workload->data.dtype;
-
-    if (workload->collective == CF_REDUCE)
-        return cf_reduce_premul(rig->comm, workload->send, workload->recv, workload->count, dtype,
-                                factor, workload->root, rig_memory, rig->seat.stream);
-    return (workload->collective == CF_ALLREDUCE ? cf_allreduce_premul : cf_reduce_scatter_premul)(
-        rig->comm, workload->send, workload->recv, workload->count, dtype, factor, rig_memory,
-        rig->seat.stream);
+    return cf_workload_call_premul(workload, factor, rig->comm, rig->seat.stream);
 }
 
 /* The last element of an arena, where no workload's buffer reaches. */

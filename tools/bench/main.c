@@ -85,7 +85,7 @@ static int run_rank(const struct cf_member *member, void *context)
         size_t bytes = cf_bench_bytes(&options, options.counts[i]);
 
         workload.count = options.counts[i];
-        times[i] = cf_measure(&contender, &seat, workload, options.graph);
+        times[i] = cf_measure(&contender, workload, options.graph);
         if (prints_rows)
             printf("%12zu %12.2f %10.2f  right\n", bytes, times[i], (double)bytes / times[i] / 1e3);
         fflush(stdout);

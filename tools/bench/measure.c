@@ -178,29 +178,25 @@ static double measure_on_gpu(struct batch *batch, bool graph)
     return time;
 }
 
-static double measure(struct batch batch)
+double cf_measure_by(const struct cf_method *method, const struct cf_contender *contender,
+                     struct cf_workload workload)
 {
-    batch.workload.send = batch.contender->send;
-    batch.workload.recv = batch.contender->recv;
+    struct batch batch = {method, contender, contender->seat, .workload = workload};
+
+    batch.workload.send = contender->send;
+    batch.workload.recv = contender->recv;
     if (batch.seat->memory == CF_MEMORY_GPU)
-        return measure_on_gpu(&batch, batch.method->graph);
+        return measure_on_gpu(&batch, method->graph);
     choose_calls(&batch, HOST_CALLS_MAX);
     return median_of_samples(&batch);
 }
 
-double cf_measure(const struct cf_contender *contender, const struct cf_seat *seat,
-                  struct cf_workload workload, bool graph)
+double cf_measure(const struct cf_contender *contender, struct cf_workload workload, bool graph)
 {
     const struct cf_method method = {
         .graph = graph, .sampling_s = SAMPLING_S, .patience_s = BATCH_DEADLINE_S};
 
-    return measure((struct batch){&method, contender, seat, .workload = workload});
-}
-
-double cf_measure_by(const struct cf_method *method, const struct cf_contender *contender,
-                     struct cf_workload workload)
-{
-    return measure((struct batch){method, contender, contender->seat, .workload = workload});
+    return cf_measure_by(&method, contender, workload);
 }
 
 void cf_note_taking_turns(const struct cf_seat *seat, double time_us)

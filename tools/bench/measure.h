@@ -32,8 +32,7 @@ void cf_contender_open(struct cf_contender *contender, const struct cf_seat *sea
  * Collective. Microseconds per call: the median of the slowest rank. Every sample has new input
  * and its result checked; a wrong one ends every rank's process.
  */
-double cf_measure(const struct cf_contender *contender, const struct cf_seat *seat,
-                  struct cf_workload workload, bool graph);
+double cf_measure(const struct cf_contender *contender, struct cf_workload workload, bool graph);
 
 /* For runs of many cases, which cannot give each all the time that cf_measure does. */
 struct cf_method {

@@ -132,17 +132,23 @@ void cf_workload_load(const struct cf_workload *workload, const struct cf_seat *
     free(input);
 }
 
+cf_status cf_workload_call_premul(const struct cf_workload *load, const cf_factor *factor,
+                                  cf_comm *comm, CUstream stream)
+{
+    if (load->collective == CF_REDUCE)
+        return cf_reduce_premul(comm, load->send, load->recv, load->count, load->data.dtype, factor,
+                                load->root, memory_of(load), stream);
+    return (load->collective == CF_ALLREDUCE ? cf_allreduce_premul : cf_reduce_scatter_premul)(
+        comm, load->send, load->recv, load->count, load->data.dtype, factor, memory_of(load),
+        stream);
+}
+
 static cf_status call_with_factor(const struct cf_workload *load, cf_comm *comm, CUstream stream)
 {
     uint64_t bits = cf_reference_factor(&load->data, cf_comm_rank(comm));
     cf_factor factor = CF_FACTOR(&bits, CF_MEMORY_HOST);
 
-    if (load->collective == CF_REDUCE)
-        return cf_reduce_premul(comm, load->send, load->recv, load->count, load->data.dtype,
-                                &factor, load->root, memory_of(load), stream);
-    return (load->collective == CF_ALLREDUCE ? cf_allreduce_premul : cf_reduce_scatter_premul)(
-        comm, load->send, load->recv, load->count, load->data.dtype, &factor, memory_of(load),
-        stream);
+    return cf_workload_call_premul(load, &factor, comm, stream);
 }
 
 cf_status cf_workload_call(const struct cf_workload *workload, cf_comm *comm, CUstream stream)

@@ -43,6 +43,10 @@ void cf_workload_load(const struct cf_workload *workload, const struct cf_seat *
 
 cf_status cf_workload_call(const struct cf_workload *workload, cf_comm *comm, CUstream stream);
 
+/* A reduction by CF_PREMUL_SUM, with the caller's factor in place of the reference's. */
+cf_status cf_workload_call_premul(const struct cf_workload *load, const cf_factor *factor,
+                                  cf_comm *comm, CUstream stream);
+
 /*
  * Whether recv holds the right result, and send what a reduction in place leaves of its input. If
  * not, cf_failure() says where.

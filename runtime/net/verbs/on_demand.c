@@ -2,7 +2,6 @@
  * Links on demand. A rank's share one context, protection domain and completion channel, which are
  * opened with the first. Each has a completion queue of its own, and its line as its tripwire.
  */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,7 +43,7 @@ static cf_status open_shared(const struct cf_job *job, const struct cf_gpu *gpu,
     shared->status = cf_ib_ports_find(job, &ports);
     if (shared->status == CF_OK)
         return cf_ib_port_take(job, gpu, &ports, CF_OK, &shared->adapter.port);
-    snprintf(shared->why_no_port, sizeof shared->why_no_port, "%s", cf_last_error());
+    cf_error_copy(shared->why_no_port, sizeof shared->why_no_port);
     return cf_ib_port_take(job, gpu, NULL, CF_OK, NULL);
 }
 
