@@ -5,11 +5,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "adapters/mpi/report.h"
-
-#define SYMBOL(field, name, version, suffix) #name suffix,
 
 enum {
     DEVICES_MAX = 256
@@ -23,21 +20,15 @@ static atomic_ullong loads_seen;
 
 static bool resolve(void *library)
 {
-    static const char *const symbols[] = {CF_MPI_DRIVER_FUNCTIONS(SYMBOL)};
-    void *functions[sizeof symbols / sizeof *symbols];
+    static const char *const symbols[] = {CF_MPI_DRIVER_FUNCTIONS(CF_DRIVER_SYMBOL) NULL};
+    const char *missing = cf_driver_table_fill(&cf_mpi_cu, library, symbols);
 
-    for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
-        functions[i] = dlsym(library, symbols[i]);
-        if (!functions[i]) {
-            cf_mpi_log(CF_MPI_WARN,
-                       "all buffers count as host memory, as libcuda lacks %s: Collforge needs "
-                       "NVIDIA driver 525 or later",
-                       symbols[i]);
-            return false;
-        }
-    }
-    memcpy(&cf_mpi_cu, (const void *)functions, sizeof cf_mpi_cu);
-    return true;
+    if (missing)
+        cf_mpi_log(CF_MPI_WARN,
+                   "all buffers count as host memory, as libcuda lacks %s: Collforge needs NVIDIA "
+                   "driver 525 or later",
+                   missing);
+    return !missing;
 }
 
 static void look_for_driver(void)

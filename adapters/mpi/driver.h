@@ -7,7 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* X(field, name, version of its signature, suffix of its symbol) */
+#include "base/driver_table.h"
+
 #define CF_MPI_DRIVER_FUNCTIONS(X)                                                                 \
     X(pointer_attributes, cuPointerGetAttributes, 7000, "")                                        \
     X(context_current, cuCtxGetCurrent, 4000, "")                                                  \
@@ -26,11 +27,9 @@
     X(copy, cuMemcpyAsync, 4000, "")                                                               \
     X(copy_rows, cuMemcpy2DAsync, 3020, "_v2")
 
-#define CF_MPI_DRIVER_FIELD(field, name, version, suffix) PFN_##name##_v##version field;
-
 /* Filled once cf_mpi_driver_is_loaded() has said so. */
 extern struct cf_mpi_driver {
-    CF_MPI_DRIVER_FUNCTIONS(CF_MPI_DRIVER_FIELD)
+    CF_MPI_DRIVER_FUNCTIONS(CF_DRIVER_FIELD)
 } cf_mpi_cu;
 
 bool cf_mpi_driver_is_loaded(void);

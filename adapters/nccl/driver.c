@@ -3,10 +3,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define LIBCUDA "libcuda.so.1"
-#define SYMBOL(field, name, version, suffix) #name suffix,
 
 enum {
     KNOWN_GPUS = 64 /* the context of a further one is retained each time */
@@ -20,24 +18,18 @@ static CUcontext primaries[KNOWN_GPUS];
 /* `flag` is RTLD_NOLOAD or 0. Returns what went wrong, or NULL. */
 static const char *load(int flag)
 {
-    static const char *const symbols[] = {CF_NCCL_DRIVER_FUNCTIONS(SYMBOL)};
-    void *functions[sizeof symbols / sizeof *symbols];
+    static const char *const symbols[] = {CF_NCCL_DRIVER_FUNCTIONS(CF_DRIVER_SYMBOL) NULL};
     const char *setting = getenv("COLLFORGE_LIBCUDA");
     void *library = dlopen(LIBCUDA, RTLD_NOW | RTLD_NOLOAD);
+    const char *cause;
 
     if (!library)
         /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the user chooses the driver */
         library = dlopen(setting && *setting ? setting : LIBCUDA, RTLD_NOW | flag);
-    for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
-        functions[i] = library ? dlsym(library, symbols[i]) : NULL;
-        if (!functions[i]) {
-            const char *cause = dlerror();
-
-            return cause ? cause : "it is not loaded";
-        }
-    }
-    memcpy(&cf_nccl_cu, (const void *)functions, sizeof cf_nccl_cu);
-    return NULL;
+    if (library && !cf_driver_table_fill(&cf_nccl_cu, library, symbols))
+        return NULL;
+    cause = dlerror();
+    return cause ? cause : "it is not loaded";
 }
 
 static const char *load_once(int flag)

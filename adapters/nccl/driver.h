@@ -6,8 +6,8 @@
 #include <cudaTypedefs.h>
 
 #include "adapters/nccl/error.h"
+#include "base/driver_table.h"
 
-/* X(field, name, version of its signature, suffix of its symbol) */
 #define CF_NCCL_DRIVER_FUNCTIONS(X)                                                                \
     X(init, cuInit, 2000, "")                                                                      \
     X(error_string, cuGetErrorString, 6000, "")                                                    \
@@ -35,11 +35,9 @@
     X(vmm_unmap, cuMemUnmap, 10020, "")                                                            \
     X(vmm_set_access, cuMemSetAccess, 10020, "")
 
-#define CF_NCCL_DRIVER_FIELD(field, name, version, suffix) PFN_##name##_v##version field;
-
 /* Constant once cf_nccl_gpu_enter has succeeded. */
 extern struct cf_nccl_driver {
-    CF_NCCL_DRIVER_FUNCTIONS(CF_NCCL_DRIVER_FIELD)
+    CF_NCCL_DRIVER_FUNCTIONS(CF_DRIVER_FIELD)
 } cf_nccl_cu;
 
 struct cf_nccl_gpu {

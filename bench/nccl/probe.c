@@ -18,7 +18,7 @@ enum {
     X(occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050, "")
 
 static struct {
-    FUNCTIONS(CF_CUDA_FIELD)
+    FUNCTIONS(CF_DRIVER_FIELD)
 } driver;
 
 void cf_probe_load(void)

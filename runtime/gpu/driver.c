@@ -1,11 +1,9 @@
 #include "runtime/gpu/driver.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
-#include <string.h>
 
 #include "base/driver_error.h"
-#include "base/text.h"
+#include "base/error.h"
 #include "runtime/gpu/libcuda.h"
 #include "runtime/registry.h"
 
@@ -36,18 +34,12 @@ cf_status cf_driver_check(CUresult result, const char *what)
 
 static cf_status resolve(void *library, const char *path)
 {
-    static const char *const symbols[] = {CF_DRIVER_FUNCTIONS(CF_DRIVER_SYMBOL)};
-    void *functions[CF_COUNT_OF(symbols)];
+    static const char *const symbols[] = {CF_DRIVER_FUNCTIONS(CF_DRIVER_SYMBOL) NULL};
+    const char *missing = cf_driver_table_fill(&cf_cu, library, symbols);
 
-    _Static_assert(sizeof functions == sizeof cf_cu, "the table holds one pointer per symbol");
-    for (size_t i = 0; i < CF_COUNT_OF(symbols); i++) {
-        functions[i] = dlsym(library, symbols[i]);
-        if (!functions[i])
-            return cf_fail(CF_ERROR_DRIVER,
-                           "%s lacks %s: Collforge needs NVIDIA driver 525 or later", path,
-                           symbols[i]);
-    }
-    memcpy(&cf_cu, (const void *)functions, sizeof cf_cu);
+    if (missing)
+        return cf_fail(CF_ERROR_DRIVER, "%s lacks %s: Collforge needs NVIDIA driver 525 or later",
+                       path, missing);
     return CF_OK;
 }
 

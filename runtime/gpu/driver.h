@@ -9,10 +9,9 @@
 
 #include <collforge/status.h>
 
-/*
- * X(field, name, version of its signature, suffix of its symbol). Naming each version keeps the
- * calls the same whichever toolkit's headers are used. All exist in every CUDA 12 driver.
- */
+#include "base/driver_table.h"
+
+/* All exist in every CUDA 12 driver. */
 #define CF_DRIVER_FUNCTIONS(X)                                                                     \
     X(init, cuInit, 2000, "")                                                                      \
     X(version, cuDriverGetVersion, 2020, "")                                                       \
@@ -79,9 +78,6 @@
     X(vmm_map, cuMemMap, 10020, "")                                                                \
     X(vmm_unmap, cuMemUnmap, 10020, "")                                                            \
     X(vmm_set_access, cuMemSetAccess, 10020, "")
-
-#define CF_DRIVER_FIELD(field, name, version, suffix) PFN_##name##_v##version field;
-#define CF_DRIVER_SYMBOL(field, name, version, suffix) #name suffix,
 
 struct cf_driver {
     CF_DRIVER_FUNCTIONS(CF_DRIVER_FIELD)

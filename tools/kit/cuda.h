@@ -5,9 +5,9 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
+#include "base/driver_table.h"
 #include "tools/kit/failure.h"
 
-/* X(field, name, version of its signature, suffix of its symbol) */
 #define CF_CUDA_FUNCTIONS(X)                                                                       \
     X(start, cuInit, 2000, "")                                                                     \
     X(error_name, cuGetErrorName, 6000, "")                                                        \
@@ -36,10 +36,8 @@
     X(replay, cuGraphLaunch, 10000, "")                                                            \
     X(free_replay, cuGraphExecDestroy, 10000, "")
 
-#define CF_CUDA_FIELD(field, name, version, suffix) PFN_##name##_v##version field;
-
 extern struct cf_cuda {
-    CF_CUDA_FUNCTIONS(CF_CUDA_FIELD)
+    CF_CUDA_FUNCTIONS(CF_DRIVER_FIELD)
 } cf_cuda;
 
 /* Opens the driver of the runtime's choice. Returns the number of GPUs; if 0, cf_failure(). */
