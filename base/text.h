@@ -15,6 +15,11 @@ static inline size_t cf_smaller(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+static inline size_t cf_divide_up(size_t value, size_t divisor)
+{
+    return value / divisor + (value % divisor != 0);
+}
+
 static inline size_t cf_round_up(size_t value, size_t multiple)
 {
     return (value + multiple - 1) / multiple * multiple;

@@ -4,11 +4,6 @@
 
 static const char *const kernels[] = {"allgather_one_shot", "allgather_pipeline", NULL};
 
-static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
-{
-    points[0] = (size_t)512 * 1024 / (size_t)ranks;
-}
-
 static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)
 {
     cf_plan_to_all(call, limits, CF_EACH_RANK, plan);
@@ -19,7 +14,7 @@ static void run(const cf_call *call, cf_flow *flow)
     cf_flow_to_all(call, flow, CF_EACH_RANK);
 }
 
-CF_OP_DEFINE(allgather, .kernels = kernels, .plan = plan, .switch_points = switch_points,
+CF_OP_DEFINE(allgather, .kernels = kernels, .plan = plan, .switch_points = cf_plan_switch_points,
              .run = run, .relay = "allgather_relay", .overlaps = 1);
 
 cf_status cf_allgather(cf_comm *comm, const void *send, void *recv, size_t count, cf_dtype dtype,

@@ -25,10 +25,12 @@ enum {
     GENERAL = sizeof kernels / sizeof *kernels - 2
 };
 
-/* One-shot saves a hop, but sends the whole message to each peer. Flags double what is sent. */
 static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 {
-    points[ONE_SHOT] = (size_t)512 * 1024 / (size_t)ranks;
+    cf_plan_switch_points(ranks, points);
+    /* Between two ranks, a two-shot saves no bytes. */
+    if (ranks == 2)
+        points[ONE_SHOT] *= 2;
     points[FLAGGED_TWO_SHOT] = (size_t)(ranks <= 2 ? 1024 : ranks <= 4 ? 896 : 512) * 1024;
     points[ALLREDUCE_HOST_ONE_SHOT] = (size_t)16 * 1024;
     points[ALLREDUCE_HOST_HALVING] = (size_t)128 * 1024;

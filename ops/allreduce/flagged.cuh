@@ -25,16 +25,44 @@ template <typename T> CF_INLINE uint2 reduce_word(cf::Call &call, unsigned index
 
 CF_INLINE void put_to_all(const cf::Call &call, unsigned index, uint2 word)
 {
+#pragma unroll 1
     for (int distance = 1; distance < call.launch.ranks; distance++)
         cf::put_flagged(call, call.peer(distance), index, word);
+}
+
+// The one-shot of two ranks with at most a word for each thread, free of loops.
+template <typename T>
+CF_INLINE void swap_word(cf::Call &call, unsigned index, bool exists, uint2 own)
+{
+    const cf_launch &launch = call.launch;
+    const int peer = 1 - launch.rank;
+    uint2 result{};
+
+    if (exists)
+        cf::put_flagged(call, peer, index, own);
+    call.listen();
+    if (exists) {
+        const uint2 theirs =
+            cf::get_flagged(call, peer, index, cf::peek_flagged(call, peer, index));
+        const uint2 words[2] = {peer ? own : theirs, peer ? theirs : own};
+        cf::Accumulator<T, uint2> total;
+
+        total.take_batch(0, 2, launch.redop, words);
+        result = total.finish(launch.redop, 2);
+    }
+    if (!call.verdict())
+        return;
+    cf::admit_next_kernel();
+    if (exists && !call.failed())
+        cf::store_word(launch.recv, launch.bytes, index, result);
 }
 
 // Every rank sends its input to every other, and all reduce it themselves.
 template <typename T> CF_INLINE void one_shot(const cf_launch &launch)
 {
-    cf::Call call(launch);
     const cf::Words words(launch);
     const unsigned count = (launch.bytes + 7) / 8;
+    cf::Call call(launch);
     // Under way while the epoch is read.
     const uint2 first = cf::load_word(launch.send, launch.bytes, words.first);
     const auto input = [&](unsigned i) {
@@ -43,6 +71,8 @@ template <typename T> CF_INLINE void one_shot(const cf_launch &launch)
 
     if (!call.begin())
         return;
+    if (launch.ranks == 2 && count <= words.stride)
+        return swap_word<T>(call, words.first, words.first < count, first);
     for (unsigned i = words.first; i < count; i += words.stride)
         put_to_all(call, i, input(i));
     cf::agree_and_receive<true>(

@@ -6,9 +6,7 @@
 
 #include "pipeline.cuh"
 
-struct AnyType;
-
-template <> CF_INLINE void Pipeline<AnyType>::push(unsigned step)
+template <> template <bool tidy> CF_INLINE void Pipeline<AnyType>::push(unsigned step)
 {
     for (int distance = 1; distance < launch_.ranks; distance++) {
         const int owner = call_.peer(distance);
@@ -18,7 +16,7 @@ template <> CF_INLINE void Pipeline<AnyType>::push(unsigned step)
     }
 }
 
-template <> CF_INLINE void Pipeline<AnyType>::reduce(unsigned step)
+template <> template <bool tidy> CF_INLINE void Pipeline<AnyType>::reduce(unsigned step)
 {
     const int me = launch_.rank;
 
@@ -27,7 +25,7 @@ template <> CF_INLINE void Pipeline<AnyType>::reduce(unsigned step)
 }
 
 // A rank takes its own result as it does the others'.
-template <> CF_INLINE void Pipeline<AnyType>::pull(unsigned step)
+template <> template <bool tidy> CF_INLINE void Pipeline<AnyType>::pull(unsigned step)
 {
     tiles_.copy<cf::Route::from_result>(launch_.ranks, length(step, 0), [&](int distance) {
         const int owner = call_.peer(distance);

@@ -5,6 +5,8 @@
 
 #include <collforge/device/op.cuh>
 
+struct AnyType;
+
 template <typename T> class Pipeline
 {
   public:
@@ -14,63 +16,83 @@ template <typename T> class Pipeline
 
     CF_INLINE void run()
     {
-        if (!call_.begin())
-            return;
-        const bool early = !call_.may_be_direct();
+        unsigned step = 0;
 
-        if (early)
-            push(0);
-        if (!call_.agree())
+        if (!cf::begin_pipeline(
+                call_, [&] { push<false>(0); }, [&] { reduce_directly(); }))
             return;
-        if (call_.is_direct()) {
-            reduce_directly();
-            cf::barrier(call_, 0);
-            return;
-        }
-        if (!early)
-            push(0);
-        // One barrier per step serves the push, the reduction and the pull. Only the reduction
-        // comes before it, so the other two hide the time that the release and the flags take.
-        for (unsigned step = 0;; step++) {
-            const bool last = step >= 1 && length(step - 1, 0) == 0;
-
-            if (last)
-                cf::admit_next_kernel();
-            else if (step >= 1)
-                reduce(step - 1);
-            if (!last)
-                cf::arrive(call_, step);
-            if (step >= 2)
-                pull(step - 2);
-            push(step + 1);
-            if (last || !cf::wait(call_, step))
+        for (; is_tidy(step); step++)
+            if (!take_step<true>(step))
                 return;
-        }
+        while (take_step<false>(step))
+            step++;
     }
 
   private:
     static constexpr unsigned depth = 3; // of the stages
+    static constexpr unsigned row = cf::warp_size * 16;
 
     cf::Call call_;
     const cf_launch &launch_;
     cf::Tiles tiles_;
 
     // In each step a block takes one run of the buffer, cut into a piece for each rank.
+    CF_INLINE unsigned run_bytes() const
+    {
+        return launch_.ranks * launch_.piece;
+    }
+
     CF_INLINE uint64_t offset(unsigned step, int owner) const
     {
-        const uint64_t run = static_cast<uint64_t>(step) * gridDim.x + blockIdx.x;
-
-        return (run * launch_.ranks + owner) * launch_.piece;
+        return static_cast<uint64_t>(step * gridDim.x + blockIdx.x) * run_bytes() +
+               static_cast<uint64_t>(owner * launch_.piece);
     }
 
     CF_INLINE unsigned length(unsigned step, int owner) const
     {
-        return cf::clip(launch_.bytes, offset(step, owner), launch_.piece);
+        const unsigned run = cf::clip(launch_.bytes, offset(step, 0), run_bytes());
+
+        return min(run - min(run, owner * launch_.piece), launch_.piece);
     }
 
-    CF_INLINE void push(unsigned step)
+    CF_INLINE bool is_last(unsigned step) const
     {
-        tiles_.copy<cf::Route::to_stage>(launch_.ranks - 1, length(step, 0), [&](int i) {
+        return step >= 1 && offset(step - 1, 0) >= launch_.bytes;
+    }
+
+    // A tidy step has only aligned, whole words. Such steps have a loop of their own: with every
+    // warp of a multiprocessor at work, instructions limit a step almost as much as the cache does.
+    CF_INLINE bool is_tidy(unsigned step) const
+    {
+        return !std::is_same_v<T, AnyType> && cf::is_aligned(launch_.send, 16) &&
+               cf::is_aligned(launch_.recv, 16) &&
+               (launch_.bytes % 16 == 0 || offset(step + 2, 0) <= launch_.bytes);
+    }
+
+    // One barrier serves the push, the reduction and the pull. Only the reduction comes before it,
+    // so the other two hide the time that the release and the flags take. False after the last.
+    template <bool tidy> CF_INLINE bool take_step(unsigned step)
+    {
+        const bool last = is_last(step);
+
+        if (last)
+            cf::admit_next_kernel();
+        else if (step >= 1)
+            reduce<tidy>(step - 1);
+        if (!last)
+            cf::arrive(call_, step);
+        // That shortens the next reduction, but two ranks' larger pieces crowd the cache.
+        if (tidy && launch_.ranks > 2 && threadIdx.x == 0)
+            cf::prefetch(launch_.send + offset(step, launch_.rank), length(step, launch_.rank));
+        if (step >= 2)
+            pull<tidy>(step - 2);
+        push<tidy>(step + 1);
+        return !last && cf::wait(call_, step);
+    }
+
+    template <bool tidy> CF_INLINE void push(unsigned step)
+    {
+        tiles_.copy<cf::Route::to_stage, tidy>(launch_.ranks - 1, length(step, 0), [&](int i) {
             const int owner = call_.peer(i + 1);
 
             return cf::Copy{cf::stage(call_, owner, step, launch_.rank, depth),
@@ -78,101 +100,9 @@ template <typename T> class Pipeline
         });
     }
 
-    // Two ranks give a thread too few loads in flight, so it takes two words of each. Returns
-    // how many of the piece's bytes that has served.
-    CF_INLINE unsigned reduce_pair(unsigned step)
+    template <bool tidy> CF_INLINE void pull(unsigned step)
     {
-        constexpr unsigned words = 2;
-        constexpr unsigned row = cf::warp_size * 16;
-        const int me = launch_.rank;
-        const unsigned tiles = length(step, me) / (words * row);
-
-        if (launch_.ranks != 2 || !cf::is_aligned(launch_.send, 16) ||
-            !cf::is_aligned(launch_.recv, 16))
-            return 0;
-        tiles_.each(tiles, [&](unsigned i) {
-            const unsigned start = i * words * row;
-            const unsigned first = start + cf::lane() * 16;
-            const char *staged = cf::stage(call_, me, step, 1 - me, depth);
-            const char *own = launch_.send + offset(step, me);
-            uint4 input[2][words];
-
-#pragma unroll
-            for (unsigned k = 0, at = first; k < words; k++, at += row) {
-                input[0][k] = __ldcs(reinterpret_cast<const uint4 *>((me ? staged : own) + at));
-                input[1][k] = __ldcs(reinterpret_cast<const uint4 *>((me ? own : staged) + at));
-            }
-            // The words move up to one copy of the arithmetic.
-#pragma unroll 1
-            for (unsigned at = first; at < start + words * row; at += row) {
-                cf::Accumulator<T, uint4> total;
-
-                total.take(0, launch_.redop, input[0][0]);
-                total.take(1, launch_.redop, input[1][0]);
-                const uint4 value = total.finish(launch_.redop, launch_.ranks);
-
-                cf::store_cached(reinterpret_cast<uint4 *>(cf::result(call_, me, step) + at),
-                                 value);
-                cf::store_streaming(reinterpret_cast<uint4 *>(launch_.recv + offset(step, me) + at),
-                                    value);
-#pragma unroll
-                for (unsigned k = 1; k < words; k++) {
-                    input[0][k - 1] = input[0][k];
-                    input[1][k - 1] = input[1][k];
-                }
-            }
-            __syncwarp();
-            if (const unsigned line = cf::lane() * 128; line < words * row)
-                cf::discard_line(staged + start + line);
-        });
-        return tiles * words * row;
-    }
-
-    CF_INLINE void reduce(unsigned step)
-    {
-        constexpr unsigned tile = cf::warp_size * 16;
-        const int me = launch_.rank;
-        const unsigned bytes = length(step, me);
-        const unsigned done = reduce_pair(step);
-
-        tiles_.each((bytes - done + tile - 1) / tile, [&](unsigned i) {
-            const unsigned at = done + i * tile + cf::lane() * 16;
-            const unsigned valid = cf::clip(bytes, at, 16);
-            const uint64_t place = offset(step, me) + at;
-            const char *staged = cf::stage(call_, me, step, 0, depth) + at;
-            const auto staged_by = [&](int rank) {
-                return staged + static_cast<size_t>(rank * launch_.piece_max);
-            };
-
-            if (valid > 0) {
-                // Stages are aligned and padded, so only the own input needs care.
-                const uint4 own = cf::load16(launch_.send + place, valid);
-                const uint4 value =
-                    cf::reduce_ranks<T, uint4, 4>(
-                        launch_.ranks, launch_.redop,
-                        [&](int rank) {
-                            return rank == me
-                                       ? uint4{}
-                                       : __ldcs(reinterpret_cast<const uint4 *>(staged_by(rank)));
-                        },
-                        [&](int rank, uint4 loaded) { return rank == me ? own : loaded; })
-                        .finish(launch_.redop, launch_.ranks);
-
-                cf::store_cached(reinterpret_cast<uint4 *>(cf::result(call_, me, step) + at),
-                                 value);
-                cf::store16(launch_.recv + place, value, valid);
-            }
-            // Eight lanes have read a line from each rank, and share the discarding.
-            __syncwarp();
-            for (int rank = static_cast<int>(cf::lane() % 8); rank < launch_.ranks; rank += 8)
-                if (rank != me)
-                    cf::discard_line(staged_by(rank) - cf::lane() % 8 * 16ULL);
-        });
-    }
-
-    CF_INLINE void pull(unsigned step)
-    {
-        tiles_.copy<cf::Route::from_result>(launch_.ranks - 1, length(step, 0), [&](int i) {
+        tiles_.copy<cf::Route::from_result, tidy>(launch_.ranks - 1, length(step, 0), [&](int i) {
             const int owner = call_.peer(i + 1);
 
             return cf::Copy{launch_.recv + offset(step, owner), cf::result(call_, owner, step),
@@ -180,24 +110,168 @@ template <typename T> class Pipeline
         });
     }
 
+    // This rank's piece of a step, wherever it lies.
+    struct Piece {
+        const char *own;
+        const char *staged; // by rank 0
+        char *result;
+        char *output;
+        unsigned bytes;
+    };
+
+    CF_INLINE const char *staged_by(int rank, const Piece &piece, unsigned at) const
+    {
+        return piece.staged + static_cast<size_t>(rank * launch_.piece_max + at);
+    }
+
+    static CF_INLINE uint4 load(const char *at)
+    {
+        return __ldcs(reinterpret_cast<const uint4 *>(at));
+    }
+
+    // Stages and results are aligned and padded, so only the rank's own buffers need care.
+    template <bool tidy> static CF_INLINE void deliver(const Piece &piece, unsigned at, uint4 value)
+    {
+        cf::store_cached(reinterpret_cast<uint4 *>(piece.result + at), value);
+        if (tidy)
+            cf::store_streaming(reinterpret_cast<uint4 *>(piece.output + at), value);
+        else
+            cf::store16(piece.output + at, value, min(piece.bytes - at, 16U));
+    }
+
+    template <bool tidy> CF_INLINE uint4 reduce_word(const Piece &piece, unsigned at) const
+    {
+        constexpr int batch = 4;
+        const int me = launch_.rank;
+        const uint4 own = tidy ? uint4{} : cf::load16(piece.own + at, min(piece.bytes - at, 16U));
+        cf::Accumulator<T, uint4> total;
+
+#pragma unroll 1
+        for (int first = 0; first < launch_.ranks; first += batch) {
+            uint4 input[batch] = {};
+
+#pragma unroll
+            for (int k = 0, rank = first; k < batch; k++, rank++)
+                if (rank < launch_.ranks && (tidy || rank != me))
+                    input[k] = load(rank == me ? piece.own + at : staged_by(rank, piece, at));
+#pragma unroll
+            for (int k = 0; k < batch; k++)
+                if (!tidy && first + k == me)
+                    input[k] = own;
+            total.take_batch(first, launch_.ranks, launch_.redop, input);
+        }
+        return total.finish(launch_.redop, launch_.ranks);
+    }
+
+    // Two ranks give a thread too few loads in flight, so it takes two words of each. Returns
+    // how many of the piece's bytes that has served.
+    CF_INLINE unsigned reduce_pair(const Piece &piece)
+    {
+        const int me = launch_.rank;
+        const char *staged = staged_by(1 - me, piece, 0);
+        const char *lower = me ? staged : piece.own;
+        const char *upper = me ? piece.own : staged;
+        const unsigned tiles = piece.bytes / (2 * row);
+
+        tiles_.each(tiles, [&](unsigned i) {
+            const unsigned start = i * 2 * row;
+            const unsigned first = start + cf::lane() * 16;
+            uint4 now[2] = {load(lower + first), load(upper + first)};
+            const uint4 next[2] = {load(lower + first + row), load(upper + first + row)};
+
+            // The words move up to one copy of the arithmetic.
+#pragma unroll 1
+            for (unsigned k = 0; k < 2; k++) {
+                cf::Accumulator<T, uint4> total;
+
+                total.take_batch(0, 2, launch_.redop, now);
+                deliver<true>(piece, first + k * row, total.finish(launch_.redop, 2));
+                now[0] = next[0];
+                now[1] = next[1];
+            }
+            __syncwarp();
+            if (const unsigned line = cf::lane() * 128; line < 2 * row)
+                cf::discard_line(staged + start + line);
+        });
+        return tiles * 2 * row;
+    }
+
+    template <bool tidy> CF_INLINE void reduce(unsigned step)
+    {
+        const int me = launch_.rank;
+        const Piece piece = {launch_.send + offset(step, me), cf::stage(call_, me, step, 0, depth),
+                             cf::result(call_, me, step), launch_.recv + offset(step, me),
+                             length(step, me)};
+        const unsigned done = tidy && launch_.ranks == 2 ? reduce_pair(piece) : 0;
+
+        tiles_.each((piece.bytes - done + row - 1) / row, [&](unsigned i) {
+            const unsigned at = done + i * row + cf::lane() * 16;
+
+            if (at < piece.bytes)
+                deliver<tidy>(piece, at, reduce_word<tidy>(piece, at));
+            // Eight lanes have read a line from each rank, and share the discarding.
+            __syncwarp();
+#pragma unroll 1
+            for (int rank = static_cast<int>(cf::lane() % 8); rank < launch_.ranks; rank += 8)
+                if (rank != me)
+                    cf::discard_line(staged_by(rank, piece, at / 128 * 128));
+        });
+    }
+
     // Zero-copy. One thread reads an element everywhere and then writes it, so in place is safe.
+    // The words are those of rank 0's output, as the ranks' buffers are mostly misaligned alike.
+    // Every mapping of that buffer has the same offset in its page.
     CF_INLINE void reduce_directly()
     {
         const uint64_t run = min(blockDim.x * 16, launch_.piece);
-        const uint64_t first = (blockIdx.x * launch_.ranks + launch_.rank) * run;
+        const uint64_t first =
+            (blockIdx.x * launch_.ranks + launch_.rank) * run + threadIdx.x * 16ULL;
+        const unsigned skew = reinterpret_cast<uintptr_t>(call_.recv_of(0)) % 128;
+        const unsigned head = cf::clip(launch_.bytes, 0, -skew % 16);
+        const uint64_t end = launch_.bytes - (launch_.bytes - head) % 16;
 
+        if (launch_.rank == launch_.ranks - 1 && blockIdx.x == gridDim.x - 1 &&
+            threadIdx.x >= blockDim.x - cf::warp_size && (head > 0 || end < launch_.bytes))
+            reduce_ends(head, end);
         if (threadIdx.x * 16ULL >= run)
             return;
-        for (uint64_t at = first + threadIdx.x * 16ULL; at < launch_.bytes;
-             at += run * gridDim.x * launch_.ranks) {
-            const unsigned valid = cf::clip(launch_.bytes, at, 16);
-            const uint4 value = cf::reduce16<T>(launch_.ranks, launch_.redop, valid, [&](int rank) {
+        for (uint64_t word = first; word < end + skew; word += run * gridDim.x * launch_.ranks) {
+            if (word < skew)
+                continue;
+            const uint64_t at = word - skew;
+            const uint4 value = cf::reduce16<T>(launch_.ranks, launch_.redop, 16, [&](int rank) {
                                     return call_.send_of(rank) + at;
                                 }).finish(launch_.redop, launch_.ranks);
 
+#pragma unroll 1
             for (int distance = 0; distance < launch_.ranks; distance++)
-                cf::store16(call_.recv_of(call_.peer(distance)) + at, value, valid);
+                cf::store16(call_.recv_of(call_.peer(distance)) + at, value, 16);
         }
+    }
+
+    // The bytes before the first whole word and behind the last. Each half of one warp takes an
+    // end, with a lane for each rank, since such accesses do not overlap within a thread.
+    CF_INLINE void reduce_ends(unsigned head, uint64_t end) const
+    {
+        static_assert(2 * CF_MAX_RANKS == cf::warp_size);
+        const int rank = static_cast<int>(cf::lane() % CF_MAX_RANKS);
+        const uint64_t at = cf::lane() < CF_MAX_RANKS ? 0 : end;
+        const unsigned valid = cf::lane() < CF_MAX_RANKS ? head : launch_.bytes - end;
+        const uint4 own =
+            rank < launch_.ranks ? cf::load16(call_.send_of(rank) + at, valid) : uint4{};
+        cf::Accumulator<T, uint4> total;
+
+#pragma unroll 1
+        for (int from = 0; from < launch_.ranks; from++) {
+            const auto word = [&](uint32_t each) {
+                return __shfl_sync(~0U, each, from, CF_MAX_RANKS);
+            };
+
+            total.take(from, launch_.redop, {word(own.x), word(own.y), word(own.z), word(own.w)});
+        }
+        if (rank < launch_.ranks)
+            cf::store16(call_.recv_of(rank) + at, total.finish(launch_.redop, launch_.ranks),
+                        valid);
     }
 };
 

@@ -5,13 +5,9 @@
 static const char *const kernels[] = {"gather_one_shot", "gather_pipeline",
                                       "gather_one_shot_general", "gather_pipeline_general", NULL};
 
-static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
-{
-    points[0] = (size_t)512 * 1024 / (size_t)ranks;
-}
-
-CF_OP_DEFINE(gather, .kernels = kernels, .plan = cf_plan_rooted, .switch_points = switch_points,
-             .run = cf_flow_to_root, .relay = "gather_relay", .overlaps = 1);
+CF_OP_DEFINE(gather, .kernels = kernels, .plan = cf_plan_rooted,
+             .switch_points = cf_plan_switch_points, .run = cf_flow_to_root,
+             .relay = "gather_relay", .overlaps = 1);
 
 cf_status cf_gather_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,
                             void *recv, const cf_strides *recv_strides, size_t count,

@@ -12,7 +12,7 @@ static const char *const kernels[] = {"reduce_one_shot", "reduce_pipeline", NULL
 
 static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
 {
-    points[ONE_SHOT] = (size_t)512 * 1024 / (size_t)ranks;
+    cf_plan_switch_points(ranks, points);
     points[HOST_ONE_SHOT] = (size_t)16 * 1024;
 }
 

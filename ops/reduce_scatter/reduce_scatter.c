@@ -4,11 +4,6 @@
 
 static const char *const kernels[] = {"reduce_scatter_one_shot", "reduce_scatter_pipeline", NULL};
 
-static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
-{
-    points[0] = (size_t)512 * 1024 / (size_t)ranks;
-}
-
 static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)
 {
     cf_plan_from_all(call, limits, CF_EACH_RANK, plan);
@@ -19,8 +14,9 @@ static void run(const cf_call *call, cf_flow *flow)
     cf_flow_from_all(call, flow, CF_EACH_RANK);
 }
 
-CF_OP_DEFINE(reduce_scatter, .kernels = kernels, .plan = plan, .switch_points = switch_points,
-             .run = run, .relay = "reduce_scatter_relay", .overlaps = 1);
+CF_OP_DEFINE(reduce_scatter, .kernels = kernels, .plan = plan,
+             .switch_points = cf_plan_switch_points, .run = run, .relay = "reduce_scatter_relay",
+             .overlaps = 1);
 
 static cf_call describe(const cf_comm *comm, const void *send, void *recv, size_t count,
                         cf_dtype dtype, cf_memory memory, cf_stream stream)

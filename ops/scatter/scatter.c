@@ -5,13 +5,9 @@
 static const char *const kernels[] = {"scatter_one_shot", "scatter_pipeline",
                                       "scatter_one_shot_general", "scatter_pipeline_general", NULL};
 
-static void switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
-{
-    points[0] = (size_t)512 * 1024 / (size_t)ranks;
-}
-
-CF_OP_DEFINE(scatter, .kernels = kernels, .plan = cf_plan_rooted, .switch_points = switch_points,
-             .run = cf_flow_from_root, .relay = "scatter_relay", .overlaps = 1);
+CF_OP_DEFINE(scatter, .kernels = kernels, .plan = cf_plan_rooted,
+             .switch_points = cf_plan_switch_points, .run = cf_flow_from_root,
+             .relay = "scatter_relay", .overlaps = 1);
 
 cf_status cf_scatter_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,
                              void *recv, const cf_strides *recv_strides, size_t count,

@@ -231,7 +231,7 @@ static void use_kernels(cf_comm *comm)
     comm->path = CF_PATH_KERNELS;
     comm->launch = (cf_launch){
         .scratch = (char *)(uintptr_t)comm->window.base,
-        .scratch_stride = comm->window.stride,
+        .scratch_stride = (uint32_t)comm->window.stride,
         .report = &comm->gpu.pinned->report,
         .timeout_ns = comm->patience.timeout_ns,
         .piece_max = (uint32_t)comm->limits.piece_max,

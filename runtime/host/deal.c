@@ -8,16 +8,11 @@ enum {
     SECTION_MIN = 8192
 };
 
-static size_t divide_up(size_t a, size_t b)
-{
-    return (a + b - 1) / b;
-}
-
 /* With a lane for each part, the part's owner is its lane, and needs no one to hand it over. */
 static size_t section_bytes(const struct cf_deal *deal, size_t parts)
 {
     size_t lanes = (size_t)deal->lanes;
-    size_t bytes = cf_round_up(divide_up(parts * deal->part_bytes, lanes), RUN_MULTIPLE);
+    size_t bytes = cf_round_up(cf_divide_up(parts * deal->part_bytes, lanes), RUN_MULTIPLE);
     size_t least = cf_smaller(deal->run_bytes, SECTION_MIN);
 
     if (parts == lanes)
@@ -49,7 +44,7 @@ struct cf_deal cf_deal_of(const cf_call *call, struct cf_flow *flow, int owner, 
     bool each = owner == CF_EACH_RANK;
     size_t nodes = each ? (size_t)layout->nodes : 1;
     size_t units = flow->shape.stage_bytes / (size_t)lanes / RUN_MULTIPLE;
-    size_t turns = divide_up(nodes, units);
+    size_t turns = cf_divide_up(nodes, units);
     struct cf_deal deal = {
         .flow = flow,
         .send = call->send.address,
@@ -59,12 +54,12 @@ struct cf_deal cf_deal_of(const cf_call *call, struct cf_flow *flow, int owner, 
         .lanes = lanes,
         .part_bytes = cf_bytes(1, call->count, call->dtype),
         .room_bytes = units * RUN_MULTIPLE,
-        .run_bytes = units / divide_up(nodes, turns) * RUN_MULTIPLE,
+        .run_bytes = units / cf_divide_up(nodes, turns) * RUN_MULTIPLE,
         .turns = turns,
     };
 
     deal.chunks =
-        turns * divide_up(section_bytes(&deal, each ? (size_t)layout->most : 1), deal.run_bytes);
+        turns * cf_divide_up(section_bytes(&deal, each ? (size_t)layout->most : 1), deal.run_bytes);
     if (!each)
         find_owner(&deal);
     return deal;

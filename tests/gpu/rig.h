@@ -52,7 +52,7 @@ enum {
     LARGE = 1100009
 };
 
-/* The size of an allreduce that takes the flagged two-shot algorithm, on 2 or more ranks. */
+/* The size of an allreduce that takes the flagged two-shot algorithm, on 3 or more ranks. */
 enum {
     MEDIUM_BYTES = 300007
 };

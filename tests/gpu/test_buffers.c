@@ -1,5 +1,6 @@
 /* Where buffers lie: any alignment, any kind of memory, and registered on some ranks or all. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/communicator.h"
 #include "tests/gpu/rig.h"
@@ -50,13 +51,49 @@ static void run_skews(struct rig *rig)
     }
 }
 
+/* Each start within a 16-byte word and in each word of a line, alike on all ranks, and each end. */
+static void run_common_skews(struct rig *rig)
+{
+    for (size_t skew = 0; skew < 128; skew += 7) {
+        struct cf_workload workload = rig_workload(CF_ALLREDUCE, LARGE + 2 * skew / 7, 0);
+
+        workload.data.dtype = CF_U8;
+        rig_run(rig, workload, (struct layout){skew % 3 == 0, skew % 2 ? skew : 0, skew});
+    }
+}
+
 static void alignment(struct rig *rig)
 {
     cf_region *regions[2];
 
-    run_skews(rig);
+    for (int registered = 0; registered < 2; registered++) {
+        if (registered)
+            rig_register(rig, true, regions);
+        run_skews(rig);
+        run_common_skews(rig);
+    }
+}
+
+static void run_short_pipelines(struct rig *rig)
+{
+    struct cf_workload workload = rig_workload(CF_ALLREDUCE, 0, 0);
+
+    workload.data.dtype = CF_U8;
+    for (workload.count = 1; workload.count < 70; workload.count++)
+        rig_run(rig, workload,
+                (struct layout){workload.count % 2, workload.count % 5, workload.count * 3 % 16});
+}
+
+/* A setting can give the pipeline messages that are all head and tail. */
+static void short_pipelines(struct rig *rig)
+{
+    cf_region *regions[2];
+
+    for (size_t i = 0; i < rig->comm->modules.count; i++)
+        memset(rig->comm->modules.items[i].switch_points, 0, 2 * sizeof(size_t));
+    run_short_pipelines(rig);
     rig_register(rig, true, regions);
-    run_skews(rig);
+    run_short_pipelines(rig);
 }
 
 /* With nothing allocated around them, compute-sanitizer sees any stray read. */
@@ -209,7 +246,9 @@ static void kinds(struct rig *rig)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"alignment", alignment, 4, THREADS, 0, NULL},
+        {"alignment", alignment, 2, THREADS, 0, NULL},
+        {"alignment", alignment, 5, THREADS, 0, NULL},
+        {"short_pipelines", short_pipelines, 3, THREADS, 0, NULL},
         {"exact_allocations", exact_allocations, 3, PROCESSES, 0, NULL},
         {"registration", registration, 3, THREADS, 0, NULL},
         {"registration", registration, 3, PROCESSES, 0, NULL},

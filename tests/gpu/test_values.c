@@ -175,6 +175,7 @@ static void special_floats(struct rig *rig)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
+        {"types", types, 2, THREADS, 0, NULL},
         {"types", types, 5, THREADS, 0, NULL},
         {"special_floats", special_floats, 3, THREADS, 0, NULL},
         {"counts", counts, 1, THREADS, 0, NULL},

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#define CF_OP_ABI 2
+#define CF_OP_ABI 3
 
 #define CF_MAX_RANKS 16
 #define CF_MAX_BLOCKS 128
@@ -196,9 +196,9 @@ typedef struct cf_launch {
     char *recv;
     uint64_t bytes; /* count times the element size */
     char *scratch;  /* rank 0's; each next rank's is `scratch_stride` further */
-    uint64_t scratch_stride;
     cf_report *report;
     uint64_t timeout_ns;
+    uint32_t scratch_stride;
     uint32_t piece;         /* from the plan */
     uint32_t piece_max;     /* the distance between pieces in the staging area */
     uint32_t mailbox_words; /* 8-byte words that one sender may put in a mailbox */

@@ -7,13 +7,6 @@
 namespace cf
 {
 
-constexpr unsigned warp_size = 32;
-
-CF_INLINE unsigned lane()
-{
-    return threadIdx.x % warp_size;
-}
-
 // Which end of a copy is scratch, which decides what stays in the cache.
 enum class Route {
     direct,     // neither
@@ -28,42 +21,50 @@ namespace detail
 constexpr unsigned copy_depth = 4; // 16-byte loads in flight per thread
 constexpr unsigned copy_tile = warp_size * copy_depth * 16;
 
-// A tile at any alignment: whole words of the destination, each cut from two words of the source.
-// The ends go byte by byte, so nothing outside either buffer is touched.
-CF_COLD void copy_ragged(char *to, const char *from, unsigned bytes)
+template <Route route> CF_INLINE uint4 load_along(const uint4 *at)
 {
-    constexpr unsigned depth = 8;
-    const unsigned head =
-        min(bytes, 4 + static_cast<unsigned>(-reinterpret_cast<uintptr_t>(to) % 4));
-    const unsigned words = bytes - head < 4 ? 0 : (bytes - head - 4) / 4;
-    const unsigned skew = reinterpret_cast<uintptr_t>(from + head) % 4;
-    const auto *source = reinterpret_cast<const uint32_t *>(from + head - skew);
-    auto *target = reinterpret_cast<uint32_t *>(to + head);
-    const unsigned edge = lane() < head ? lane() : lane() + words * 4;
-    const char edge_value = edge < bytes ? from[edge] : '\0';
+    return route == Route::from_result ? __ldcg(at) : __ldcs(at);
+}
 
-    for (unsigned first = lane(); first < words; first += depth * warp_size) {
-        uint32_t low[depth] = {};
-        uint32_t high[depth] = {};
+template <Route route> CF_INLINE void store_along(uint4 *at, uint4 value)
+{
+    if (route == Route::to_stage)
+        store_cached(at, value);
+    else
+        store_streaming(at, value);
+}
+
+// A tile at any alignment: whole words of the destination, each cut from two words of the source.
+// Up to 31 bytes at each end go singly, so nothing outside either buffer is touched.
+template <Route route> CF_COLD void copy_ragged(char *to, const char *from, unsigned bytes)
+{
+    const unsigned gap = -reinterpret_cast<uintptr_t>(to) % 16;
+    const unsigned skew = (reinterpret_cast<uintptr_t>(from) + gap) % 16;
+    const unsigned head = min(bytes, skew > gap ? gap + 16 : gap);
+    const unsigned sources = (bytes - head + skew) / 16;
+    const unsigned words = sources - (sources > 0 && skew > 0);
+    const unsigned tail = head + words * 16 + lane();
+    const auto *source = reinterpret_cast<const uint4 *>(from + head - skew);
+    auto *target = reinterpret_cast<uint4 *>(to + head);
+    const char first = lane() < head ? from[lane()] : '\0';
+    const char last = tail < bytes ? from[tail] : '\0';
+    uint4 value[copy_depth + 1] = {};
+
 #pragma unroll
-        for (unsigned k = 0; k < depth; k++) {
-            const unsigned i = first + k * warp_size;
-
-            if (i < words)
-                low[k] = __ldcs(source + i);
-            if (i < words && skew != 0)
-                high[k] = __ldcs(source + i + 1);
-        }
+    for (unsigned k = 0, i = lane(); k < copy_depth; k++, i += warp_size)
+        if (i < sources)
+            value[k] = load_along<route>(source + i);
+    if (lane() < head)
+        to[lane()] = first;
+    if (tail < bytes)
+        to[tail] = last;
 #pragma unroll
-        for (unsigned k = 0; k < depth; k++) {
-            const unsigned i = first + k * warp_size;
+    for (unsigned k = 0, i = lane(); k < copy_depth; k++, i += warp_size) {
+        const uint4 word = shifted(value[k], value[k + 1], skew);
 
-            if (i < words)
-                target[i] = __funnelshift_r(low[k], high[k], skew * 8);
-        }
+        if (i < words)
+            store_along<route>(target + i, word);
     }
-    if (edge < bytes)
-        to[edge] = edge_value;
 }
 
 template <Route route> CF_INLINE void copy_aligned(char *to, const char *from, unsigned bytes)
@@ -75,27 +76,26 @@ template <Route route> CF_INLINE void copy_aligned(char *to, const char *from, u
 #pragma unroll
     for (unsigned k = 0, i = 0; k < copy_depth; k++, i += warp_size)
         if ((i + lane()) * 16 < bytes)
-            value[k] = route == Route::from_result ? __ldcg(source + i) : __ldcs(source + i);
+            value[k] = load_along<route>(source + i);
 #pragma unroll
     for (unsigned k = 0, i = 0; k < copy_depth; k++, i += warp_size) {
         if ((i + lane()) * 16 >= bytes)
             break;
-        if (route == Route::to_stage)
-            store_cached(target + i, value[k]);
-        else
-            store_streaming(target + i, value[k]);
+        store_along<route>(target + i, value[k]);
     }
 }
 
 } // namespace detail
 
-// One whole warp copies up to detail::copy_tile bytes, at any alignment.
-template <Route route> CF_INLINE void copy_by_warp(char *to, const char *from, unsigned bytes)
+// One whole warp copies up to detail::copy_tile bytes, at any alignment. With `tidy`, both
+// addresses and the length must be multiples of 16.
+template <Route route, bool tidy = false>
+CF_INLINE void copy_by_warp(char *to, const char *from, unsigned bytes)
 {
-    if (is_aligned(to, 16) && is_aligned(from, 16) && bytes % 16 == 0)
+    if (tidy || (is_aligned(to, 16) && is_aligned(from, 16) && bytes % 16 == 0))
         detail::copy_aligned<route>(to, from, bytes);
     else if (bytes > 0)
-        detail::copy_ragged(to, from, bytes);
+        detail::copy_ragged<route>(to, from, bytes);
     if (route == Route::from_stage) {
         const unsigned line = lane() * 128;
 
@@ -131,15 +131,17 @@ class Tiles
     }
 
     // Makes the copies describe(0) to describe(count - 1), none longer than `longest` bytes.
-    template <Route route, typename Describe>
+    template <Route route, bool tidy = false, typename Describe>
     CF_INLINE void copy(unsigned count, unsigned longest, Describe describe)
     {
-        each(count * ((longest + detail::copy_tile - 1) / detail::copy_tile), [&](unsigned i) {
-            const Copy whole = describe(static_cast<int>(i % count));
-            const unsigned offset = i / count * detail::copy_tile;
+        constexpr unsigned tile = detail::copy_tile;
 
-            copy_by_warp<route>(whole.to + offset, whole.from + offset,
-                                clip(whole.bytes, offset, detail::copy_tile));
+        each(count * ((longest + tile - 1) / tile), [&](unsigned i) {
+            const Copy whole = describe(static_cast<int>(i % count));
+            const unsigned offset = i / count * tile;
+
+            copy_by_warp<route, tidy>(whole.to + offset, whole.from + offset,
+                                      min(whole.bytes - min(whole.bytes, offset), tile));
         });
     }
 

@@ -77,14 +77,16 @@ CF_INLINE void get_flagged_from(Call &call, int first, unsigned index, uint2 (&v
 }
 
 // The words of a grid from cf_plan_flagged that fall to this thread: first, first + stride, ...
-// Listeners get none, so that signatures and data are awaited side by side.
+// Listeners get none, so that signatures and data are awaited side by side, unless the block is
+// full: a second word for some would take longer.
 struct Words {
     unsigned first;
     unsigned stride;
 
     CF_INLINE explicit Words(const cf_launch &launch)
     {
-        const unsigned workers = blockDim.x - CF_LISTENERS(launch.ranks);
+        const unsigned workers =
+            blockDim.x == CF_MAX_THREADS ? blockDim.x : blockDim.x - CF_LISTENERS(launch.ranks);
 
         first = threadIdx.x < workers ? blockIdx.x * workers + threadIdx.x : UINT32_MAX;
         stride = gridDim.x * workers;

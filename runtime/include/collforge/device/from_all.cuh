@@ -54,27 +54,16 @@ template <bool rooted> class FromAll
     {
         constexpr unsigned lag = rooted ? 1 : 0;
 
-        if (!call_.begin())
+        if (!begin_pipeline(
+                call_, [&] { push(0); }, [&] { reduce_directly(); }))
             return;
-        const bool early = !call_.may_be_direct();
-
-        if (early)
-            push(0);
-        if (!call_.agree())
-            return;
-        if (call_.is_direct()) {
-            for (unsigned step = 0; length(step, launch_.rank) > 0; step++)
-                reduce_directly(step);
-            barrier(call_, 0);
-            return;
-        }
         for (unsigned step = 0;; step++) {
             const bool last = step + 1 > lag && length(step - lag, 0) == 0;
 
-            if (step > 0 || !early)
+            if (step >= 1) {
                 push(step);
-            if (step >= 1)
                 reduce(step - 1);
+            }
             if (!last)
                 arrive(call_, step);
             if (rooted && step >= 2 && is_root())
@@ -164,12 +153,16 @@ template <bool rooted> class FromAll
     }
 
     // Zero-copy. One thread reads an element everywhere and then writes it, so in place is safe.
-    CF_INLINE void reduce_directly(unsigned step)
+    CF_INLINE void reduce_directly()
     {
-        const uint64_t at = offset(step, launch_.rank);
         char *recv = rooted ? call_.recv_of(launch_.root) : launch_.recv;
 
-        combine_inputs(call_, recv + at, part_of(launch_.rank) + at, length(step, launch_.rank));
+        for (unsigned step = 0; length(step, launch_.rank) > 0; step++) {
+            const uint64_t at = offset(step, launch_.rank);
+
+            combine_inputs(call_, recv + at, part_of(launch_.rank) + at,
+                           length(step, launch_.rank));
+        }
     }
 };
 

@@ -108,7 +108,7 @@ class Pairwise
             block.disputed = 0;
             block.gate = (halt.low | halt.high) == 0
                              ? detail::Gate::open
-                             : detail::find_gate(launch_, halt, CF_PAIRWISE | group_);
+                             : detail::find_gate(launch_, CF_PAIRWISE | group_);
         }
         __syncthreads();
         if (block.gate == detail::Gate::broken)

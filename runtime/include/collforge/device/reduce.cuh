@@ -129,8 +129,8 @@ template <typename T, typename Packed> class Accumulator
         T element[count];
         Packed packed;
 
-        if (redop == CF_AVG)
-            divide(ranks);
+        if (CF_RARELY(redop == CF_AVG))
+            *this = divided(*this, ranks);
 #pragma unroll
         for (unsigned i = 0; i < count; i++)
             element[i] = T(value[i]);
@@ -155,12 +155,33 @@ template <typename T, typename Packed> class Accumulator
 
     template <typename Function> CF_INLINE void combine(Packed packed, Function function)
     {
-        T element[count];
-
-        memcpy(static_cast<void *>(element), &packed, sizeof packed);
 #pragma unroll
         for (unsigned i = 0; i < count; i++)
-            value[i] = function(value[i], Value(element[i]));
+            value[i] = function(value[i], value_in(packed, i));
+    }
+
+    static CF_INLINE Value value_in(Packed packed, unsigned i)
+    {
+        if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+            // One instruction for either half of a word, where the conversion has two for the
+            // upper.
+            uint32_t word[count / 2];
+
+            memcpy(word, &packed, sizeof packed);
+            return __uint_as_float(i % 2 ? word[i / 2] & 0xffff0000 : word[i / 2] << 16);
+        } else {
+            T element[count];
+
+            memcpy(static_cast<void *>(element), &packed, sizeof packed);
+            return Value(element[i]);
+        }
+    }
+
+    // Dividing takes more code than all else.
+    static CF_COLD Accumulator divided(Accumulator total, int ranks)
+    {
+        total.divide(ranks);
+        return total;
     }
 };
 

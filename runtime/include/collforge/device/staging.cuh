@@ -99,6 +99,32 @@ CF_INLINE bool barrier(Call &call, unsigned step, unsigned peers = all_ranks)
     return wait(call, step, peers);
 }
 
+// Takes a call through its agreement. A zero-copy call is then done by direct(). Any other gets
+// push(), for step 0, as early as it is known to be needed, and true: its steps are still to come.
+template <typename Push, typename Direct>
+CF_INLINE bool begin_pipeline(Call &call, Push push, Direct direct)
+{
+    if (!call.begin())
+        return false;
+    const bool early = !call.may_be_direct();
+
+    // Two rounds, so that there is one copy of the push.
+#pragma unroll 1
+    for (bool agreed = false;; agreed = true) {
+        if (agreed != early)
+            push();
+        if (agreed)
+            return true;
+        if (!call.agree())
+            return false;
+        if (call.is_direct())
+            break;
+    }
+    direct();
+    barrier(call, 0);
+    return false;
+}
+
 // Tells the cache that a 128-byte line of this rank's stages has been read for the last time, so
 // that it is never written back to memory.
 CF_INLINE void discard_line([[maybe_unused]] const char *line)

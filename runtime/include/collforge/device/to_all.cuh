@@ -53,23 +53,17 @@ template <bool rooted> class ToAll
     // holds its own part. A root deals its part out to the others, and so sends each byte once.
     CF_INLINE void pipeline()
     {
-        if (!call_.begin())
-            return;
-        const bool early = is_sender() && !call_.may_be_direct();
         const unsigned peers = is_sender() ? all_ranks : 1U << launch_.root;
-
-        if (early)
-            push(0);
-        if (!call_.agree())
-            return;
-        if (call_.is_direct()) {
+        const auto copy_all_directly = [&] {
             for (unsigned step = 0; length(step, 0) > 0; step++)
                 copy_directly(step);
-            barrier(call_, 0);
+        };
+
+        if (!begin_pipeline(
+                call_, [&] { push(0); }, copy_all_directly))
             return;
-        }
         for (unsigned step = 0; length(step, 0) > 0; step++) {
-            if (is_sender() && (step > 0 || !early))
+            if (step > 0)
                 push(step);
             arrive(call_, step, peers);
             if (is_sender())
@@ -135,6 +129,8 @@ template <bool rooted> class ToAll
 
     CF_INLINE void push(unsigned step)
     {
+        if (!is_sender())
+            return;
         tiles_.copy<Route::to_stage>(rooted ? holders() : 1, length(step, 0), [&](int i) {
             const int holder = rooted ? i : launch_.rank;
 

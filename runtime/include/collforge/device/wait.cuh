@@ -11,7 +11,9 @@ namespace cf
 
 CF_INLINE cf_scratch *scratch_of(const cf_launch &launch, int rank)
 {
-    return reinterpret_cast<cf_scratch *>(launch.scratch + rank * launch.scratch_stride);
+    const uint64_t stride = launch.scratch_stride;
+
+    return reinterpret_cast<cf_scratch *>(launch.scratch + static_cast<unsigned>(rank) * stride);
 }
 
 namespace detail
@@ -50,9 +52,9 @@ CF_INLINE uint64_t now_ns()
     return now;
 }
 
-// `halt` holds the words `latched` and `broken` of this rank's scratch, of which one is not 0.
-CF_COLD Gate find_gate(const cf_launch &launch, Pair halt, uint64_t call)
+CF_COLD Gate find_gate(const cf_launch &launch, uint64_t call)
 {
+    const Pair halt = load_pair(&scratch_of(launch, launch.rank)->latched); // and `broken`
     const uint64_t latched_call = halt.low;
 
     if (halt.high != 0) {
@@ -60,7 +62,7 @@ CF_COLD Gate find_gate(const cf_launch &launch, Pair halt, uint64_t call)
         return Gate::broken;
     }
     // Block 0 of this very call may have latched already.
-    if (latched_call == call)
+    if (latched_call == 0 || latched_call == call)
         return Gate::open;
     if (load_relaxed(&launch.report->cleared) != latched_call)
         return Gate::latched;
@@ -124,7 +126,7 @@ class Patience
     // False once the communicator is aborted or broken, time is up, or the data will not come.
     CF_INLINE bool lasts(const cf_launch &launch, int peer)
     {
-        if (++tries_ % tries_per_review != 0)
+        if (!CF_RARELY(++tries_ % tries_per_review == 0))
             return true;
         if (what_ == data && detail::block_state().rejected)
             return false;
