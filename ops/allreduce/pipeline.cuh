@@ -44,8 +44,10 @@ template <typename T> class Pipeline
 
     CF_INLINE uint64_t offset(unsigned step, int owner) const
     {
-        return static_cast<uint64_t>(step * gridDim.x + blockIdx.x) * run_bytes() +
-               static_cast<uint64_t>(owner * launch_.piece);
+        const unsigned run = step * gridDim.x + blockIdx.x;
+        const unsigned within = owner * launch_.piece;
+
+        return uint64_t{run} * run_bytes() + within;
     }
 
     CF_INLINE unsigned length(unsigned step, int owner) const

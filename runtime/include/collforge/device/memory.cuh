@@ -214,7 +214,8 @@ template <unsigned words> CF_INLINE void store_skewed(char *at, uint4 value)
 CF_INLINE uint4 shifted(uint4 own, uint4 below, unsigned skew)
 {
     const uint4 shown = lane() == 0 ? below : own;
-    const auto next = [](uint32_t word) { return __shfl_sync(~0U, word, lane() + 1); };
+    const int next_lane = static_cast<int>(lane() + 1);
+    const auto next = [=](uint32_t word) { return __shfl_sync(~0U, word, next_lane); };
     uint32_t word[8] = {own.x,         own.y,         own.z,         own.w,
                         next(shown.x), next(shown.y), next(shown.z), next(shown.w)};
 
