@@ -44,6 +44,9 @@ static void plan_pipeline(cf_limits limits, size_t share, cf_plan *plan)
     if (piece < limits.piece_max)
         limits.piece_max = piece;
     cf_plan_pipeline(&limits, share, plan);
+    /* One step of two ranks has too little work to make up for what a full block costs. */
+    if (limits.ranks == 2 && share <= plan->blocks * plan->piece)
+        plan->threads /= 2;
 }
 
 static void plan(const cf_call *call, const cf_limits *limits, cf_plan *plan)

@@ -6,7 +6,7 @@ static const char *const kernels[] = {"gather_one_shot", "gather_pipeline",
                                       "gather_one_shot_general", "gather_pipeline_general", NULL};
 
 CF_OP_DEFINE(gather, .kernels = kernels, .plan = cf_plan_rooted,
-             .switch_points = cf_plan_switch_points, .run = cf_flow_to_root,
+             .switch_points = cf_plan_rooted_switch_points, .run = cf_flow_to_root,
              .relay = "gather_relay", .overlaps = 1);
 
 cf_status cf_gather_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,

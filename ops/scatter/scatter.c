@@ -6,7 +6,7 @@ static const char *const kernels[] = {"scatter_one_shot", "scatter_pipeline",
                                       "scatter_one_shot_general", "scatter_pipeline_general", NULL};
 
 CF_OP_DEFINE(scatter, .kernels = kernels, .plan = cf_plan_rooted,
-             .switch_points = cf_plan_switch_points, .run = cf_flow_from_root,
+             .switch_points = cf_plan_rooted_switch_points, .run = cf_flow_from_root,
              .relay = "scatter_relay", .overlaps = 1);
 
 cf_status cf_scatter_strided(cf_comm *comm, const void *send, const cf_strides *send_strides,

@@ -53,6 +53,12 @@ void cf_plan_switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
     points[0] = (size_t)512 * 1024 / (size_t)ranks;
 }
 
+/* Only the root has a word for each rank, so these gain for longer. */
+void cf_plan_rooted_switch_points(int ranks, size_t points[CF_SWITCH_POINTS])
+{
+    points[0] = (size_t)768 * 1024 / (size_t)ranks;
+}
+
 static int fits_one_shot(const cf_limits *limits, size_t part)
 {
     return part <= limits->switch_points[0] && part <= limits->mailbox_bytes;

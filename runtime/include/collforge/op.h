@@ -184,8 +184,10 @@ void cf_plan_flagged(const cf_limits *limits, size_t bytes, cf_plan *plan);
 /* Sets the grid and piece size for a pipeline that moves `bytes` to or from each rank. */
 void cf_plan_pipeline(const cf_limits *limits, size_t bytes, cf_plan *plan);
 
-/* An op's `switch_points` for the plans below: the first is where they leave the one-shot. */
+/* An op's `switch_points` for the plans below: the first is where they leave the one-shot. The
+ * second function is for cf_plan_rooted. */
 void cf_plan_switch_points(int ranks, size_t points[CF_SWITCH_POINTS]);
+void cf_plan_rooted_switch_points(int ranks, size_t points[CF_SWITCH_POINTS]);
 
 /* The plan for the kernels of <collforge/device/rooted.cuh>: 0, one-shot, for parts up to the first
  * switch point, and else 1, the pipeline. 2 and 3 are their general forms. */
