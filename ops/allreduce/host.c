@@ -116,12 +116,13 @@ static void run_pipeline(const struct pipeline *pipeline)
     pull(pipeline, chunks - 1);
 }
 
-static bool is_small(const cf_shape *shape, size_t bytes)
+static bool is_small(const cf_shape *shape, cf_memory memory, size_t bytes)
 {
     size_t limit = shape->switch_points[ALLREDUCE_HOST_ONE_SHOT];
 
-    /* On one node every rank reads the whole message of each other. */
-    if (shape->nodes == 1 && shape->ranks > 2)
+    /* On one node every rank reads the whole message of each other. For GPU memory that costs less
+     * than the pipeline's further round trips over PCIe. */
+    if (memory == CF_MEMORY_HOST && shape->nodes == 1 && shape->ranks > 2)
         limit /= (size_t)shape->ranks - 1;
     return bytes <= limit && bytes <= shape->note_bytes;
 }
@@ -140,7 +141,7 @@ void cf_allreduce_run(const cf_call *call, cf_flow *flow)
     size_t unit = (size_t)shape->lanes * SHARE_MULTIPLE;
     size_t units = (bytes + unit - 1) / unit;
 
-    if (is_small(shape, bytes)) {
+    if (is_small(shape, call->memory, bytes)) {
         cf_flow_meet_reducing(flow, (void *)call->recv.address, call->send.address, call->count);
         return;
     }

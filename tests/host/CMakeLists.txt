@@ -4,4 +4,7 @@ if(COLLFORGE_TESTS)
     cf_add_unit_test(host_tree SOURCES test_tree.c "${PROJECT_SOURCE_DIR}/runtime/host/tree.c"
         LIBRARIES cf_base)
     target_include_directories(host_tree PRIVATE ${CF_PUBLIC_INCLUDE_DIRS})
+
+    cf_add_unit_test(host_choice SOURCES test_choice.c "${PROJECT_SOURCE_DIR}/ops/allreduce/host.c"
+        LIBRARIES cf_base collforge)
 endif()

@@ -36,7 +36,8 @@ int cf_allreduce(void *comm, void *send, char *recv, size_t count, int dtype, in
 """
 
 # Prints where the buffers of a sum of f32 lie. With CF_TEST_SLOW it moves the bench's clock on by a
-# minute for each switch point, at 1 and 32 KiB, that parts such a call's size from its algorithm.
+# minute for each switch point, at 256 elements and at that many, that parts such a call's size from
+# its algorithm.
 SPY = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -66,7 +67,7 @@ int cf_allreduce(void *comm, size_t send, size_t recv, size_t count, int dtype, 
     if (dtype == 8 && !getenv("CF_TEST_SLOW"))
         fprintf(stderr, "at %zu and %zu\\n", send % 256, recv % 256);
     else if (dtype == 8)
-        lost_s += 60 * abs(algorithm - (count > 256) - (count > 8192));
+        lost_s += 60 * abs(algorithm - (count > 256) - (count > atol(getenv("CF_TEST_SLOW"))));
     return real(comm, send, recv, count, dtype, redop, memory, stream);
 }
 int clock_gettime(clockid_t clock, struct timespec *now)
@@ -309,10 +310,16 @@ def test_tune_prints_a_setting_that_is_accepted():
 
 
 def test_tune_in_a_job_finds_the_planted_crossovers(spied):
-    results = job(2, "allreduce", "--tune", "--memory", "host", CF_TEST_SLOW=1, **spied)
+    results = job(2, "allreduce", "--tune", "--memory", "host", CF_TEST_SLOW=8192, **spied)
     assert [result.returncode for result in results] == [0, 0], results[0].stderr
     setting = "COLLFORGE_SWITCH_POINTS=allreduce=::1K:32K\n"
     assert [result.stdout for result in results] == [setting, ""]
+
+
+def test_tune_on_one_node_counts_what_a_rank_reads_of_the_others(spied):
+    flags = ["--tune", "--memory", "host", "--ranks", "3"]
+    result = bench("allreduce", *flags, CF_TEST_SLOW=256, **spied)
+    assert result.stdout == "COLLFORGE_SWITCH_POINTS=allreduce=::2K\n", result.stderr
 
 
 def test_tune_says_that_an_op_has_no_point():

@@ -159,16 +159,18 @@ static size_t most_on_a_node(const struct cf_member *member)
     return most;
 }
 
-/* On one node, and when halving, the points count the bytes that a rank reads from its node. */
+/* On host memory, on one node and when halving, the points count the bytes that a rank reads from its node. */
 static void tune_host_allreduce(struct tuner *tuner)
 {
     size_t most = most_on_a_node(tuner->seat.member);
     bool one_node = most == (size_t)tuner->seat.member->ranks;
-    bool halves = !one_node && tuner->options.workload.memory == CF_MEMORY_HOST;
+    bool on_host = tuner->options.workload.memory == CF_MEMORY_HOST;
+    bool halves = on_host && !one_node;
+    size_t readings = on_host && one_node ? most - 1 : 1;
     size_t halved = halves ? find_point(tuner, CF_ALLREDUCE, MIDDLE, HOST_HALVING_MAX, 0) : 0;
     size_t whole = find_point(tuner, CF_ALLREDUCE, SMALL, HOST_ONE_SHOT_MAX, halved);
 
-    add_point(tuner, cf_collective_names[CF_ALLREDUCE], "=::", whole * (one_node ? most - 1 : 1));
+    add_point(tuner, cf_collective_names[CF_ALLREDUCE], "=::", whole * readings);
     if (halves)
         add_point(tuner, "", ":", halved * most);
 }
