@@ -159,7 +159,7 @@ static size_t most_on_a_node(const struct cf_member *member)
     return most;
 }
 
-/* On host memory, on one node and when halving, the points count the bytes that a rank reads from its node. */
+/* For host memory on one node, and when halving, a point counts what a rank reads from its node. */
 static void tune_host_allreduce(struct tuner *tuner)
 {
     size_t most = most_on_a_node(tuner->seat.member);
