@@ -61,6 +61,7 @@ template <typename T> class ZeroCopy
 
     template <bool tidy> CF_INLINE void reduce_everywhere(uint64_t at) const
     {
+        constexpr int stores = tidy ? 4 : 1;
         const auto input = [&](int rank) {
             return tidy ? load(call_.send_of(rank) + at) : cf::load16(call_.send_of(rank) + at, 16);
         };
@@ -68,7 +69,7 @@ template <typename T> class ZeroCopy
                                                           [](int, uint4 loaded) { return loaded; })
                                 .finish(launch_.redop, launch_.ranks);
 
-#pragma unroll(tidy ? 4 : 1)
+#pragma unroll stores
         for (int distance = 0; distance < launch_.ranks; distance++) {
             char *output = call_.recv_of(call_.peer(distance)) + at;
 
