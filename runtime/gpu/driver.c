@@ -37,6 +37,8 @@ static cf_status resolve(void *library, const char *path)
     static const char *const symbols[] = {CF_DRIVER_FUNCTIONS(CF_DRIVER_SYMBOL) NULL};
     const char *missing = cf_driver_table_fill(&cf_cu, library, symbols);
 
+    _Static_assert(sizeof symbols - sizeof *symbols == sizeof cf_cu,
+                   "the table holds one pointer per symbol");
     if (missing)
         return cf_fail(CF_ERROR_DRIVER, "%s lacks %s: Collforge needs NVIDIA driver 525 or later",
                        path, missing);
