@@ -5,6 +5,7 @@
 
 #include <collforge/device/op.cuh>
 
+#include "two_words.cuh"
 #include "zero_copy.cuh"
 
 struct AnyType;
@@ -56,7 +57,7 @@ template <typename T> class Pipeline
     {
         const unsigned run = cf::clip(launch_.bytes, offset(step, 0), run_bytes());
 
-        return min(run - min(run, owner * launch_.piece), launch_.piece);
+        return cf::clip32(run, owner * launch_.piece, launch_.piece);
     }
 
     CF_INLINE bool is_last(unsigned step) const
@@ -128,11 +129,6 @@ template <typename T> class Pipeline
         return piece.staged + static_cast<size_t>(rank * launch_.piece_max + at);
     }
 
-    static CF_INLINE uint4 load(const char *at)
-    {
-        return __ldcs(reinterpret_cast<const uint4 *>(at));
-    }
-
     // Stages and results are aligned and padded, so only the rank's own buffers need care.
     template <bool tidy> static CF_INLINE void deliver(const Piece &piece, unsigned at, uint4 value)
     {
@@ -157,7 +153,8 @@ template <typename T> class Pipeline
 #pragma unroll
             for (int k = 0, rank = first; k < batch; k++, rank++)
                 if (rank < launch_.ranks && (tidy || rank != me))
-                    input[k] = load(rank == me ? piece.own + at : staged_by(rank, piece, at));
+                    input[k] = cf::load_streaming(rank == me ? piece.own + at
+                                                             : staged_by(rank, piece, at));
 #pragma unroll
             for (int k = 0; k < batch; k++)
                 if (!tidy && first + k == me)
@@ -167,8 +164,7 @@ template <typename T> class Pipeline
         return total.finish(launch_.redop, launch_.ranks);
     }
 
-    // Two ranks give a thread too few loads in flight, so it takes two words of each. Returns
-    // how many of the piece's bytes that has served.
+    // For two ranks. Returns how many of the piece's bytes it has served.
     CF_INLINE unsigned reduce_pair(const Piece &piece)
     {
         const int me = launch_.rank;
@@ -180,19 +176,10 @@ template <typename T> class Pipeline
         tiles_.each(tiles, [&](unsigned i) {
             const unsigned start = i * 2 * row;
             const unsigned first = start + cf::lane() * 16;
-            uint4 now[2] = {load(lower + first), load(upper + first)};
-            const uint4 next[2] = {load(lower + first + row), load(upper + first + row)};
 
-            // The words move up to one copy of the arithmetic.
-#pragma unroll 1
-            for (unsigned k = 0; k < 2; k++) {
-                cf::Accumulator<T, uint4> total;
-
-                total.take_batch(0, 2, launch_.redop, now);
-                deliver<true>(piece, first + k * row, total.finish(launch_.redop, 2));
-                now[0] = next[0];
-                now[1] = next[1];
-            }
+            reduce_two_words<T>(
+                launch_, lower + first, upper + first, row,
+                [&](unsigned k, uint4 value) { deliver<true>(piece, first + k * row, value); });
             __syncwarp();
             if (const unsigned line = cf::lane() * 128; line < 2 * row)
                 cf::discard_line(staged + start + line);

@@ -5,6 +5,8 @@
 
 #include <collforge/device/op.cuh>
 
+#include "two_words.cuh"
+
 template <typename T> class ZeroCopy
 {
   public:
@@ -44,11 +46,6 @@ template <typename T> class ZeroCopy
     const cf::Call &call_;
     const cf_launch &launch_;
 
-    static CF_INLINE uint4 load(const char *at)
-    {
-        return __ldcs(reinterpret_cast<const uint4 *>(at));
-    }
-
     // For a whole warp: whether a word starts at this offset in both buffers of every rank.
     CF_INLINE bool are_all_aligned(unsigned at) const
     {
@@ -63,7 +60,8 @@ template <typename T> class ZeroCopy
     {
         constexpr int stores = tidy ? 4 : 1;
         const auto input = [&](int rank) {
-            return tidy ? load(call_.send_of(rank) + at) : cf::load16(call_.send_of(rank) + at, 16);
+            return tidy ? cf::load_streaming(call_.send_of(rank) + at)
+                        : cf::load16(call_.send_of(rank) + at, 16);
         };
         const uint4 value = cf::reduce_ranks<T, uint4, 4>(launch_.ranks, launch_.redop, input,
                                                           [](int, uint4 loaded) { return loaded; })
@@ -80,26 +78,15 @@ template <typename T> class ZeroCopy
         }
     }
 
-    // Two ranks give a thread too few loads in flight, so it takes two words of each.
     CF_INLINE void reduce_two_everywhere(uint64_t at, unsigned stride) const
     {
-        const char *lower = call_.send_of(0) + at;
-        const char *upper = call_.send_of(1) + at;
-        uint4 now[2] = {load(lower), load(upper)};
-        const uint4 next[2] = {load(lower + stride), load(upper + stride)};
-
-#pragma unroll 1
-        for (unsigned k = 0; k < 2; k++, at += stride) {
-            cf::Accumulator<T, uint4> total;
-
-            total.take_batch(0, 2, launch_.redop, now);
-            const uint4 value = total.finish(launch_.redop, 2);
-
-            cf::store_streaming(reinterpret_cast<uint4 *>(call_.recv_of(0) + at), value);
-            cf::store_streaming(reinterpret_cast<uint4 *>(call_.recv_of(1) + at), value);
-            now[0] = next[0];
-            now[1] = next[1];
-        }
+        reduce_two_words<T>(
+            launch_, call_.send_of(0) + at, call_.send_of(1) + at, stride,
+            [&](unsigned, uint4 value) {
+                cf::store_streaming(reinterpret_cast<uint4 *>(call_.recv_of(0) + at), value);
+                cf::store_streaming(reinterpret_cast<uint4 *>(call_.recv_of(1) + at), value);
+                at += stride;
+            });
     }
 
     // The bytes before the first whole word and behind the last. Each half of one warp takes an

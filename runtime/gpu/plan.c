@@ -27,7 +27,7 @@ void cf_plan_flagged(const cf_limits *limits, size_t bytes, cf_plan *plan)
     size_t threads;
 
     plan->blocks = blocks_for(limits, words, FLAGGED_WORKERS);
-    threads = cf_divide_up(cf_divide_up(words, plan->blocks), WARP) * WARP + listeners;
+    threads = cf_round_up(cf_divide_up(words, plan->blocks), WARP) + listeners;
     plan->threads = threads < CF_MAX_THREADS ? (unsigned)threads : CF_MAX_THREADS;
     plan->piece = 0;
     plan->staged = 1;
@@ -44,7 +44,7 @@ void cf_plan_pipeline(const cf_limits *limits, size_t bytes, cf_plan *plan)
     /* Equal steps, so that the last is not a nearly empty one. */
     per_block = bytes > 0 ? cf_divide_up(bytes, plan->blocks) : 1;
     steps = cf_divide_up(per_block, limits->piece_max);
-    plan->piece = cf_divide_up(cf_divide_up(per_block, steps), CF_PIECE_ALIGN) * CF_PIECE_ALIGN;
+    plan->piece = cf_round_up(cf_divide_up(per_block, steps), CF_PIECE_ALIGN);
 }
 
 /* A one-shot saves a hop, but sends each part whole, and its flags double that. */
@@ -67,7 +67,7 @@ static int fits_one_shot(const cf_limits *limits, size_t part)
 /* The grid for a word of each part from or to each rank. */
 static void plan_one_shot(const cf_limits *limits, size_t part, cf_plan *plan)
 {
-    cf_plan_flagged(limits, cf_divide_up(part, 8) * 8 * (size_t)limits->ranks, plan);
+    cf_plan_flagged(limits, cf_round_up(part, 8) * (size_t)limits->ranks, plan);
 }
 
 void cf_plan_rooted(const cf_call *call, const cf_limits *limits, cf_plan *plan)
@@ -105,7 +105,7 @@ void cf_plan_from_all(const cf_call *call, const cf_limits *limits, int owner, c
     /* Words travel as they are, and so without a factor. */
     if (fits_one_shot(limits, part) && call->redop != CF_PREMUL_SUM) {
         plan_one_shot(limits, part, plan);
-        plan->piece = cf_divide_up(cf_divide_up(part, plan->blocks), 16) * 16;
+        plan->piece = cf_round_up(cf_divide_up(part, plan->blocks), 16);
         if (plan->piece <= limits->piece_max)
             return;
     }

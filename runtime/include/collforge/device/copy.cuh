@@ -141,7 +141,7 @@ class Tiles
             const unsigned offset = i / count * tile;
 
             copy_by_warp<route, tidy>(whole.to + offset, whole.from + offset,
-                                      min(whole.bytes - min(whole.bytes, offset), tile));
+                                      clip32(whole.bytes, offset, tile));
         });
     }
 

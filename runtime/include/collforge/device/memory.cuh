@@ -91,7 +91,12 @@ CF_INLINE void store_pair(uint64_t *at, Pair pair)
                  : "memory");
 }
 
-// Aligned stores of data that the cache should let go of first, and of data that it should keep.
+// Aligned accesses to data that the cache should let go of first, and to data that it should keep.
+
+CF_INLINE uint4 load_streaming(const char *at)
+{
+    return __ldcs(reinterpret_cast<const uint4 *>(at));
+}
 
 CF_INLINE void store_streaming(uint4 *at, uint4 value)
 {
@@ -128,6 +133,12 @@ CF_INLINE unsigned clip(uint64_t total, uint64_t offset, unsigned most)
     if (offset >= total)
         return 0;
     return total - offset < most ? static_cast<unsigned>(total - offset) : most;
+}
+
+// The same within a piece, in fewer instructions.
+CF_INLINE unsigned clip32(unsigned total, unsigned offset, unsigned most)
+{
+    return min(total - min(total, offset), most);
 }
 
 // Runs finish(i, start(i)) for i from `first` to below `end`, with the starts of a batch together,
@@ -307,7 +318,7 @@ CF_INLINE uint4 load16(const char *at, unsigned valid)
     const auto *word = reinterpret_cast<const uint32_t *>(at);
 
     if (valid == 16 && is_aligned(at, 16))
-        return __ldcs(reinterpret_cast<const uint4 *>(at));
+        return load_streaming(at);
     if (valid == 16 && is_aligned(at, 4))
         return {word[0], word[1], word[2], word[3]};
     return detail::load_bytes(at, valid);
